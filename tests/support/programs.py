@@ -1,7 +1,9 @@
 """Finding, building and running the real programs that tests drive."""
 
+import atexit
 import contextlib
 import fcntl
+import functools
 import hashlib
 import itertools
 import os
@@ -20,10 +22,7 @@ PROGRAMS = ROOT / "tests" / "programs"
 CACHE = ROOT / ".cache"
 FASTPATH = str(Path(sys.executable).with_name("fastpath"))
 
-# Each worker has ports of its own below the kernel's range, so none is taken before it is bound.
 _PORTS_EACH = 1000
-_FIRST_PORT = 12000 + _PORTS_EACH * int(os.environ.get("PYTEST_XDIST_WORKER", "gw-1")[2:])
-_PORTS = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + _PORTS_EACH))
 MIB = 1 << 20
 
 
@@ -63,8 +62,22 @@ def _build(source, command):
     return binary
 
 
+@functools.cache
+def _own_ports():
+    """A range below the kernel's, so that nothing takes one of them before it is bound.
+
+    Holding its first port claims it against other workers, and against other runs.
+    """
+    for first in range(12000, 32000, _PORTS_EACH):
+        with contextlib.suppress(OSError):
+            claim = socket.create_server(("127.0.0.1", first))
+            atexit.register(claim.close)
+            return itertools.cycle(range(first + 1, first + _PORTS_EACH))
+    raise OSError("every range of test ports is claimed")
+
+
 def free_port():
-    for port in itertools.islice(_PORTS, _PORTS_EACH):
+    for port in itertools.islice(_own_ports(), _PORTS_EACH):
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise OSError("every port of this test worker is in use")
