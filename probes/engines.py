@@ -180,14 +180,6 @@ class KprobeEngine(Engine):
             for syscall in self._syscalls:
                 self._attach_kprobe(program, syscall, returning)
 
-    def missed(self) -> int:
-        lines = map(str.split, (_tracefs() / "kprobe_profile").read_text().splitlines())
-        return super().missed() + sum(
-            int(misses)
-            for event, _, misses in lines
-            if event.startswith("fastpath_") and event.endswith(f"_bcc_{os.getpid()}")
-        )
-
     def _attach_kprobe(self, program: int, syscall: str, returning: bool) -> None:
         lib = load_bcc().lib
         symbol = _wrapper(syscall)

@@ -1,6 +1,9 @@
 /*
  * The kprobe engine. A system call's wrapper takes the saved user registers as its one argument.
  * That is gone when it returns, so the entry probe keeps it. The context is a struct pt_regs.
+ *
+ * An entry that outlives its call shows a missed return. The kernel's own count is no use: on 5.10
+ * it also rises whenever a probe's read faults.
  */
 
 BPF_HASH(in_flight, u32, u64, MAX_IN_FLIGHT);
@@ -11,8 +14,11 @@ int on_call(void *ctx)
 	u64 ids = bpf_get_current_pid_tgid();
 	u32 thread = ids;
 
-	if (current_process(ids >> 32, true) && in_flight.update(&thread, &regs))
-		drop(DROP_MISSED_CALLS, 1);
+	if (!current_process(ids >> 32, true) || !in_flight.insert(&thread, &regs))
+		return 0;
+	/* The thread's last return was missed, or the table is full. */
+	drop(DROP_MISSED_CALLS, 1);
+	in_flight.update(&thread, &regs);
 	return 0;
 }
 
@@ -29,11 +35,11 @@ int on_return(void *ctx)
 	return 0;
 }
 
-/* A missed return would leave its entry behind for good. */
 int on_thread_exit(void *ctx)
 {
 	u32 thread = bpf_get_current_pid_tgid();
 
-	in_flight.delete(&thread);
+	if (!in_flight.delete(&thread))
+		drop(DROP_MISSED_CALLS, 1);
 	return 0;
 }
