@@ -5,7 +5,7 @@ import os
 import secrets
 import subprocess
 
-from tests.support.debian import cached
+from tests.support import conda
 from tests.support.programs import ROOT, free_port, peer, wait_for
 
 CHART = ROOT / "deploy" / "helm" / "fastpath"
@@ -20,12 +20,7 @@ _CONTROLLERS = "daemonset,deployment,replicaset,serviceaccount,garbagecollector,
 
 def tools():
     """The folder of those packages' programs."""
-
-    def fill(folder):
-        create = [peer("micromamba"), "create", "-qy", "--no-rc", "-c", "conda-forge"]
-        subprocess.run([*create, "-p", folder / "conda", *PACKAGES], check=True)
-
-    return cached("kubernetes", PACKAGES, fill) / "conda" / "bin"
+    return conda.environment("kubernetes", PACKAGES) / "bin"
 
 
 class ControlPlane:

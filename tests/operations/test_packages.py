@@ -23,7 +23,7 @@ from packaging.utils import canonicalize_name
 from distribution import unused
 from distribution.release import PYTHON_MINORS
 from tests.guest import userlands
-from tests.support import packages
+from tests.support import conda, packages
 from tests.support.programs import MIB, ROOT, peer
 
 pytestmark = [pytest.mark.timeout(1800), pytest.mark.xdist_group("packages")]
@@ -189,6 +189,31 @@ def test_the_same_files_run_on_debian_13s_python_and_bcc(deb, tmp_path):
     (root / SITE / "bcc.pth").write_text(f"{newer.tree}/usr/lib/python3/dist-packages\n")
     assert run(environment / "bin/python", "--version").startswith("Python 3.13.")
     assert regressions_in_the_demo(environment / "bin/python", "-I") == 2
+
+
+@full
+@pytest.mark.kernel
+@pytest.mark.parametrize(
+    ("minor", "system", "bcc"),
+    [(PYTHON_MINORS[0], userlands.debian_11, "0.18.0"), (PYTHON_MINORS[-1], None, "")],
+    ids=["oldest-as-on-ubuntu-22.04", "newest"],
+)
+def test_the_same_files_run_on_each_end_of_the_pythons_served(
+    deb, tmp_path, monkeypatch, minor, system, bcc
+):
+    prefix = conda.environment("python", (f"python=3.{minor}",))
+    root = unpack(deb, tmp_path / "root")
+    (root / "usr/bin/python3").symlink_to(prefix / "bin/python")
+    (root / "usr/lib/fastpath/pyvenv.cfg").write_text(f"home = {prefix}/bin\n")
+    if system:
+        tree = system(tmp_path / "older").tree
+        (root / SITE / "bcc.pth").write_text(f"{tree}/usr/lib/python3/dist-packages\n")
+        monkeypatch.setenv("LD_LIBRARY_PATH", f"{tree}/usr/lib/x86_64-linux-gnu")
+    python = root / "usr/lib/fastpath/bin/python", "-I"
+    script = "from fastpath.probes.library import load_bcc; print(load_bcc().__version__)"
+    assert run(*python, "-c", script).startswith(bcc)
+    assert run(*python, "--version").startswith(f"Python 3.{minor}.")
+    assert regressions_in_the_demo(*python) == 2
 
 
 @full

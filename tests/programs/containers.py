@@ -47,9 +47,8 @@ subprocess.Popen(["containerd"], stdout=sys.stderr)
 address = Path("/run/containerd/containerd.sock")
 wait_for(address.exists, "containerd", timeout=400, interval=0.5)
 options = [f"--containerd={address}", "--bridge=none", "--iptables=false", "--storage-driver=vfs"]
-dockerd = subprocess.Popen(
-    ["dockerd", *options], stdout=sys.stderr, env=os.environ | {"DOCKER_RAMDISK": "1"}
-)
+os.environ["DOCKER_RAMDISK"] = "1"
+dockerd = subprocess.Popen(["dockerd", *options], stdout=sys.stderr)
 fastpath = Path(sys.executable).with_name("fastpath")
 daemon = subprocess.Popen([fastpath, "daemon", "--state-dir=/run/state"], stdout=subprocess.PIPE)
 assert daemon.stdout.readline()
@@ -69,6 +68,20 @@ for runtime, cli in (("docker", "docker"), ("podman", "podman --cgroup-manager=c
             download(port)
             time.sleep(0.5)
         shell(f"{cli} kill {runtime}-{name} && {cli} rm -f {runtime}-{name}")
+
+# With userns-remap, Docker keeps its containers one folder deeper, and refuses the host's network.
+dockerd.terminate()
+dockerd.wait()
+shell("echo daemon:500000:65536 | tee /etc/subuid /etc/subgid")
+dockerd = subprocess.Popen(["dockerd", *options, "--userns-remap=daemon"], stdout=sys.stderr)
+patiently(lambda: shell("docker ps"))
+shell(f"chmod -R a+rX {image} && tar -cC {image} . | docker import - localhost/files")
+for _ in range(2):
+    copy = "/files -file /file -sink /copy"
+    shell(f"docker run -d --network=none --name remapped localhost/files {copy}")
+    seen = client.status().readings
+    wait_for(lambda seen=seen: client.status().readings > seen + 8, "readings", 120, 0.5)
+    shell("docker kill remapped && docker rm -f remapped")
 
 services = [s for s in client.overview().services if s.service.name == "files"]
 print(json.dumps({s.service.workload: len(s.deployments) for s in services}))

@@ -33,7 +33,7 @@ def test_a_workload_outlives_its_container_and_shares_nothing_with_a_stranger(tm
     command = [sys.executable, "-m", "tests.programs.containers", runtimes, build_go("copier")]
     done = guest.run("6.1", command, timeout=1100)
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == {
+    assert json.loads(done.stdout) == {"remapped": 2} | {
         f"{runtime}-{name}": deployments
         for runtime in ("docker", "podman")
         for name, deployments in (("shop", 2), ("blog", 1))
