@@ -29,6 +29,7 @@ _REPORT_SECONDS = 1.0
 _RATE = 1000  # a light load gives a sample in one try of twenty
 _MOVING_BYTES = 256 << 10
 _THREAD_ID = re.compile(r"(?:Process \d+ )?Thread (\d+)\b")
+_PROCESS_ID = re.compile(r"Process (\d+) ")
 # Where a thread sleeps. py-spy takes it for running if it wakes during a sample, and often in a
 # container or before Python 3.11, where it cannot ask the kernel.
 _WAITING = re.compile(r"_?(wait\w*|select|poll|accept|sleep|acquire|get|join|worker)")
@@ -89,10 +90,10 @@ def sample(pid: int, on_spawn: Callable[["subprocess.Popen[bytes]"], None]) -> _
             start_new_session=True,
         ) as process:
             on_spawn(process)
-            _record(process, pids)
+            working = _record(process, pids)
         try:
             profile = msgspec.json.decode(report.read(MAX_MESSAGE_BYTES), type=_Speedscope)
-            return _stacks(profile, _bystanders(pids, before))
+            return _stacks(profile, pids[0], _bystanders(pids, before), working)
         except (msgspec.DecodeError, UnicodeError, IndexError) as error:
             gone = not activity.threads(pid)
             raise troubles.SamplingError(
@@ -100,13 +101,16 @@ def sample(pid: int, on_spawn: Callable[["subprocess.Popen[bytes]"], None]) -> _
             ) from error
 
 
-def _record(process: "subprocess.Popen[bytes]", pids: list[int]) -> None:
+def _record(process: "subprocess.Popen[bytes]", pids: list[int]) -> set[int]:
+    """Returns the processes whose only thread was at work meanwhile."""
     start = time.monotonic()
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(_START_SECONDS)
-    enough = sum(map(activity.cpu_seconds, pids)) + _CPU_SECONDS
+    before = {pid: activity.cpu_seconds(pid) for pid in pids}
+    used: dict[int, float] = {}
     while process.poll() is None and (age := time.monotonic() - start) < MAX_SECONDS:
-        if age >= _MIN_SECONDS and sum(map(activity.cpu_seconds, pids)) >= enough:
+        used = {pid: activity.cpu_seconds(pid) - before[pid] for pid in pids}
+        if age >= _MIN_SECONDS and sum(used.values()) >= _CPU_SECONDS:
             break
         time.sleep(0.05)
     process.send_signal(signal.SIGINT)
@@ -114,6 +118,7 @@ def _record(process: "subprocess.Popen[bytes]", pids: list[int]) -> None:
         process.wait(_REPORT_SECONDS)
     except subprocess.TimeoutExpired:
         process.kill()
+    return {pid for pid in used if used[pid] >= _CPU_SECONDS and len(activity.threads(pid)) == 1}
 
 
 def _bystanders(pids: list[int], before: dict[int, int]) -> set[int]:
@@ -126,7 +131,7 @@ def _bystanders(pids: list[int], before: dict[int, int]) -> set[int]:
     return {t for t in moved if most >= _MOVING_BYTES and moved[t] < most / 100} - set(pids)
 
 
-def _stacks(report: _Speedscope, bystanders: set[int]) -> _Counts:
+def _stacks(report: _Speedscope, pid: int, bystanders: set[int], working: set[int]) -> _Counts:
     frames = [
         Frame(f.name[:MAX_NAME_BYTES], f.file and f.file[:MAX_NAME_BYTES], f.line or None)
         for f in report.shared.frames
@@ -136,8 +141,9 @@ def _stacks(report: _Speedscope, bystanders: set[int]) -> _Counts:
         if (known := _THREAD_ID.match(thread.name)) and int(known[1]) in bystanders:
             continue
         places = Counter(filter(None, thread.samples))
-        if len(places) == 1 and not known:
-            continue  # It never moved, and the kernel could not be asked whether it ran.
+        owner = int(named[1]) if (named := _PROCESS_ID.match(thread.name)) else pid
+        if len(places) == 1 and not known and owner not in working:
+            continue  # It never moved, and nothing else shows that it ran.
         for place, count in places.items():
             # py-spy adds a frame with no file for each process, and names it by its arguments.
             stack = tuple(frames[index] for index in place[::-1] if frames[index].file)

@@ -6,6 +6,7 @@ from fastpath.monitor.diagnosis.culprit import find_culprit
 from fastpath.monitor.records import Culprit
 from fastpath.monitor.symbols import troubles
 from fastpath.monitor.symbols.symbolizer import Symbolizer
+from tests.support import conda
 from tests.support.programs import wait_for
 
 PROGRAM = """\
@@ -45,14 +46,37 @@ time.sleep(600)
 """
 
 
+@pytest.fixture(params=["ours", pytest.param("3.10", marks=pytest.mark.full)])
+def python(request):
+    """Before 3.11, py-spy cannot tell a thread that runs from one that sleeps."""
+    if request.param == "ours":
+        return sys.executable
+    return conda.environment("python", (f"python={request.param}",)) / "bin/python"
+
+
 @pytest.mark.kernel
-def test_a_workers_siblings_are_sampled_with_it_and_no_argument_is_kept(reporting, tmp_path):
+def test_a_workers_siblings_are_sampled_with_it_and_no_argument_is_kept(
+    reporting, tmp_path, python
+):
     (script := tmp_path / "app.py").write_text(POOL)
-    _, idle = reporting(sys.executable, script, "hunter2")
+    _, idle = reporting(python, script, "hunter2")
     with Symbolizer(python_stacks=True) as symbolizer:
         stacks = wait_for(lambda: symbolizer.sample("python", idle).result().stacks, "samples")
     assert find_culprit(stacks, "python").caller == "bounce"
+    assert {stack.frames[0].function for stack in stacks} == {"bounce"}
     assert "hunter2" not in repr(stacks)
+
+
+@pytest.mark.kernel
+def test_a_copy_on_one_line_is_named_though_the_stack_never_changes(reporting, tmp_path, python):
+    (script := tmp_path / "app.py").write_text(
+        POOL.partition("if not")[0] + "print(0, flush=True)\nbounce()\n"
+    )
+    pid, _ = reporting(python, script)
+    with Symbolizer(python_stacks=True) as symbolizer:
+        for _ in range(3):
+            stacks = symbolizer.sample("python", pid).result().stacks
+            assert find_culprit(stacks, "python").caller == "bounce"
 
 
 def test_sampling_is_opt_in(symbolizer, spawn):
