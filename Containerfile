@@ -1,13 +1,13 @@
 # `scripts/package image` builds this, with the package's files as root/ in the context.
-# `--base IMAGE` replaces the first stage, and then the build runs nothing and needs no registry.
-ARG BASE=runtime
-
-FROM docker.io/library/debian:12-slim AS runtime
-RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates python3 python3-bpfcc \
-    && rm -rf /var/lib/apt/lists/*
-
+ARG BASE=docker.io/library/debian:12-slim
 FROM ${BASE}
+
+# A base that brings its own Python and BCC need not be Debian's.
+RUN /usr/bin/python3 -c 'import bcc' 2>/dev/null || { \
+    apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates python3 python3-bpfcc \
+    && apt-get clean && rm -rf /var/lib/apt/lists/*; }
+
 ARG VERSION
 LABEL org.opencontainers.image.title="fastpath" \
     org.opencontainers.image.version="${VERSION}"

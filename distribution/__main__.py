@@ -49,7 +49,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
         "--revision", type=int, default=1, help="raise it to package the same version again"
     )
     parser.add_argument(
-        "--base", metavar="IMAGE", help="an image that has Python and BCC; default: Debian 12"
+        "--base", metavar="IMAGE", help="has apt, or else Python and BCC; default: Debian 12"
     )
     split = words.index("--") if "--" in words else len(words)
     args = parser.parse_args(words[:split])

@@ -65,7 +65,7 @@ def test_the_copy_stands_alone_and_leaves_the_test_tools_behind(copy):
     command = [*as_monitor([]), copy / "bin" / "python", "-Ic", script]
     files = subprocess.check_output(command, text=True, cwd="/").split()
     assert any("flask" in file for file in files)
-    assert [f for f in files if not f.startswith((str(copy), "/usr/", "/etc/"))] == []
+    assert [f for f in files if not f.startswith((str(copy), sys.base_prefix, "/etc/"))] == []
     assert not list(copy.glob("lib/*/site-packages/pytest"))
 
 

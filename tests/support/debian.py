@@ -14,7 +14,7 @@ from tests.support.programs import CACHE, peer
 
 _HOME = CACHE / "suites"
 _KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
-_MIRROR = "http://deb.debian.org/debian"
+MIRROR = "http://deb.debian.org/debian"
 
 
 def cached(name, recipe, fill):
@@ -67,7 +67,7 @@ class Suite:
             (state / name).mkdir(parents=True)
         (state / "status").touch()
         (state / "sources.list").write_text(
-            f"deb [signed-by={_KEYRING}] {_MIRROR} {self.name} main\n"
+            f"deb [signed-by={_KEYRING}] {MIRROR} {self.name} main\n"
         )
         settings = {
             "Dir::State": state,

@@ -3,7 +3,6 @@
 import fcntl
 import hashlib
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +20,7 @@ IMAGE = f"localhost/fastpath:{VERSION}"
 
 _HOME = CACHE / "packages"
 _KEPT = 16  # builds, of which the oldest gives way
+_SLIMMED = ("doc", "info", "locale", "man")
 _INPUTS = (*PACKAGES, "distribution", "requirements/run.lock", "pyproject.toml")
 _INPUTS += ("Containerfile", "CHANGELOG.md", "README.md")
 
@@ -49,37 +49,30 @@ def package(*arguments):
 
 def image():
     """An OCI archive, on a base of Debian's packages, since a test may reach no registry."""
-    return build("image", f"--base=oci-archive:{base() / 'image.tar'}")
+    return build("image", f"--base=oci-archive:{_base()}", "--", "--isolation=chroot")
 
 
-def base():
-    """What the Containerfile's first stage installs, with a shell. The folder holds image.tar."""
-    wanted = re.search(r"--no-install-recommends (.*) \\", (ROOT / "Containerfile").read_text())
-    names = [*wanted[1].split(), "base-files", "base-passwd", "coreutils", "dash"]
+def _base():
+    """Like debian:12-slim, it has apt and no Python, so the Containerfile installs the rest."""
 
     def fill(folder):
-        root = folder / "context"
-        root.mkdir()
-        unused = "./usr/share/locale", "./usr/share/man", "./usr/share/info"
-        debian.Suite("bookworm").unpack(names, root, without=unused)
-        # What the packages' scripts would have done.
-        for name in "passwd", "group":
-            shutil.copy(root / f"usr/share/base-passwd/{name}.master", root / "etc" / name)
-        compile_all = "/usr/bin/python3", "-Im", "compileall", "-q", "-s", root, "-p", "/"
-        checked = "--invalidation-mode=unchecked-hash"
-        subprocess.run([*compile_all, checked, *root.glob("usr/lib/python3*")], check=True)
-        (folder / "Containerfile").write_text("FROM scratch\nCOPY . /\n")
-        command = [peer("buildah"), "build", "--quiet", f"--file={folder / 'Containerfile'}"]
+        context = folder / "context"
+        context.mkdir()
+        unused = (f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in _SLIMMED)
+        bootstrap = [peer("mmdebstrap"), "--quiet", "--variant=apt", *unused, "bookworm"]
+        subprocess.run([*bootstrap, context / "root.tar", debian.MIRROR], check=True)
+        (context / "Containerfile").write_text("FROM scratch\nADD root.tar /\n")
+        tag = f"--tag=oci-archive:{folder / 'image.tar'}:localhost/base:latest"
         with tempfile.TemporaryDirectory(prefix="fastpath-images-") as storage:
-            command += [f"--tag=oci-archive:{folder / 'image.tar'}:localhost/base:latest", root]
+            command = [peer("buildah"), "build", "--quiet", tag, context]
             subprocess.run(command, env=_private(storage), stdout=subprocess.DEVNULL, check=True)
-        shutil.rmtree(root)
+        shutil.rmtree(context)
 
-    return debian.cached("base", names, fill)
+    return debian.cached("base", ("bookworm", _SLIMMED), fill) / "image.tar"
 
 
 def _private(storage):
-    """An environment in which buildah mounts nothing, and leaves this machine's images alone."""
+    """An environment in which buildah needs no overlay, and leaves this machine's images alone."""
     settings = Path(storage, "storage.conf")
     settings.write_text(
         f'[storage]\ndriver = "vfs"\ngraphroot = "{storage}/images"\nrunroot = "{storage}/run"\n'
