@@ -169,7 +169,7 @@ def test_metrics_say_where_it_runs_and_need_the_secrets_token(cluster):
 
 def test_only_the_collector_holds_capabilities_and_the_state_is_the_nodes(cluster):
     pid = json.loads(cluster.ask("/api/v1/status"))["collector_pid"]
-    children = f"$(cat /proc/{pid}/task/*/children)"
+    children = f"$(grep -ls '^PPid:.{pid}$' /proc/[0-9]*/status | cut -d/ -f3)"
     collector, *helpers = cluster.node.run(
         f"for pid in {pid} {children}; do "
         'awk \'/^(Uid|CapEff|Seccomp):/ { printf "%s ", $2 } END { print "" }\' '
