@@ -14,6 +14,7 @@ struct run {
 	u64 room;      /* how much more output its reads can account for */
 	u64 written;   /* all that it fed */
 	u32 fd;
+	u32 stream; /* low bits of what it fed last, until it answers its source */
 };
 
 struct thread {
@@ -53,16 +54,25 @@ static __always_inline void extend_run(struct run *run, struct end *source, u32 
 	run->room += bytes + bytes / 16; /* record headers and tags */
 }
 
-/* Whether the run accounts for this write. A header or a line in a log is too little to tell. */
+/* A short write to a file is a line in a log, unless it continues a stream after a short read. */
+static __always_inline bool is_log_line(struct run *run, struct end *target, u64 bytes)
+{
+	return target->kind == KIND_FILE && bytes < BULK_BYTES && run->stream != (u32)target->inode;
+}
+
+/* Whether the run accounts for this write. A header is too little to tell. */
 static __always_inline bool feed(struct run *run, struct end *target, u64 bytes)
 {
-	if (run->total < BULK_BYTES || run->source.inode == target->inode || bytes > run->room)
+	if (run->source.inode == target->inode) {
+		run->stream = 0;
 		return false;
-	if (run->target ? run->target != target->inode
-			: target->kind == KIND_FILE && bytes < BULK_BYTES)
+	}
+	if (run->total < BULK_BYTES || bytes > run->room)
+		return false;
+	if (run->target ? run->target != target->inode : is_log_line(run, target, bytes))
 		return false;
 
-	run->target = target->inode;
+	run->stream = run->target = target->inode;
 	run->room -= bytes;
 	run->written += bytes;
 	return run->written >= PIECE_BYTES;

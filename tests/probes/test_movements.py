@@ -6,7 +6,17 @@ import pytest
 
 from fastpath.probes.abi import Path, Unseen
 from tests.support.ledger import total
-from tests.support.movements import BATCH, CHUNK, DELIVERED, READ, ROUNDS, TOTAL
+from tests.support.movements import (
+    BATCH,
+    CHUNK,
+    CHUNKS,
+    DELIVERED,
+    HEADER,
+    READ,
+    ROUNDS,
+    SMALL,
+    TOTAL,
+)
 from tests.support.programs import peer
 from tests.support.strace import Strace, probed_counts
 
@@ -88,6 +98,21 @@ def test_class(way, expected, mover, run, ledger):
     run([mover, *way.split()])
     accounts = ledger.accounts("mover")
     assert total(accounts, "classes") == {expected: sum(total(accounts).values())}
+
+
+def test_the_short_writes_of_an_upload_are_rebuffered_and_its_log_is_not(mover, run, either_ledger):
+    run([mover, "uneven_reads", "tcp", "file"], probes=either_ledger.probes)
+    (account,) = either_ledger.accounts("mover")
+    assert +account.credited == {"rebuffered": TOTAL}
+    assert account.classes["rebuffered"] == TOTAL
+    assert account.classes["other"] == (2 * CHUNKS - 1) * HEADER
+
+
+def test_a_long_entry_does_not_make_a_log_a_stream(mover, run, ledger):
+    run([mover, "logging_requests", "tcp", "file"])
+    (account,) = ledger.accounts("mover")
+    assert account.classes["rebuffered"] <= 8 * SMALL
+    assert account.classes["other"] >= (2 * CHUNKS - 1) * HEADER
 
 
 def test_failures_are_counted_and_a_refusal_is_named(mover, run, ledger):

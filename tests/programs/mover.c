@@ -169,6 +169,18 @@ static void by_second_buffer(void)
 	each(n, read(in, buffer, CHUNK)) send_all(out, memcpy(spare, buffer, n), n);
 }
 
+/* As a network delivers: every other read is short. A line goes to a log before each write. */
+static void by_uneven_reads(void)
+{
+	int log = file_of(0), turn = 0;
+
+	each(n, recv(in, buffer, turn++ % 2 ? 3 * turn : CHUNK, MSG_WAITALL))
+	{
+		send_all(log, room, HEADER);
+		send_all(out, memcpy(spare, buffer, n), n);
+	}
+}
+
 static void by_messages(void)
 {
 	struct iovec vectors[7];
@@ -316,6 +328,19 @@ static void by_logging(void)
 	each(n, read(in, buffer, CHUNK)) send_all(out, buffer, HEADER);
 }
 
+/* Answers and logs each request of one connection. The first entry is long, as a traceback is. */
+static void by_logging_requests(void)
+{
+	long entry = 8 * SMALL;
+
+	each(n, recv(in, buffer, CHUNK, MSG_WAITALL))
+	{
+		send_all(in, spare, HEADER);
+		send_all(out, spare, entry);
+		entry = HEADER;
+	}
+}
+
 static void by_generating(void)
 {
 	repeat(i, ROUNDS) send_all(out, buffer, CHUNK);
@@ -437,6 +462,7 @@ static const struct way ways[] = {
 	WAY(filling_up),
 	WAY(threads),
 	WAY(second_buffer),
+	WAY(uneven_reads),
 	WAY(messages),
 	WAY(failing),
 	WAY(reused_number),
@@ -448,6 +474,7 @@ static const struct way ways[] = {
 	WAY(neighbours),
 	WAY(length_prefix),
 	WAY(logging),
+	WAY(logging_requests),
 	WAY(generating),
 	WAY(generating_on_request),
 	WAY(small_reads),
