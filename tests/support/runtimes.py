@@ -116,16 +116,18 @@ class Observer:
         """Its finding under a light load, once that has what `until` looks for. Ends it."""
         findings = []
 
-        def look():
+        def look(wanted):
             self.watch.read()
             self.watch.finish_stacks(10)
             survey = Survey(self.watch.inventory)
             findings[:] = survey.findings(wanted=lambda key: key.port in (server.port, None))[:1]
-            return any(f.bytes.relayed >= FILE_BYTES and until(f) for f in findings)
+            return any(f.bytes.relayed >= FILE_BYTES and wanted(f) for f in findings)
 
         try:
             with Load(server, 48, request):
-                wait_for(look, "the diagnosis", 60, 0.2)
+                # Two steps, since a stack may come one reading after its bytes.
+                wait_for(lambda: look(bool), "a whole file", 60, 0.2)
+                wait_for(lambda: look(until), "the diagnosis", 60, 0.2)
         finally:
             print(*((f.diagnosis, f.stacks) for f in findings))  # pytest shows it on a failure
             kill_group(server.process)
