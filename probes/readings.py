@@ -27,6 +27,20 @@ class Task(Struct, frozen=True, gc=False):
     origin_started: float
 
 
+class SourceSample(Struct, gc=False):
+    """Where some of a tally's bytes came from. The names are untrusted.
+
+    With neither folders nor an upstream, they came from clients or, in a large or unmatched
+    tally, from memory that maps no file.
+    """
+
+    folders: tuple[str, ...] | None  # of a file, from the process's own root down; "*" was cut
+    ending: str = ""  # of the file's name, in lower case, such as ".gif"
+    upstream: str | None = None  # "10.0.0.7:8080", "[::1]:80", "unix:/run/app.sock" or "unix"
+    weight: int = 0  # the bytes that it stands for
+    samples: int = 1
+
+
 class Tally(Struct, gc=False):
     """Bytes delivered one way since the last reading."""
 
@@ -41,6 +55,7 @@ class Tally(Struct, gc=False):
     reclaimed: int = 0  # the part of `bytes` that an unmatched tally reported already
     read: int = 0  # into user space for these bytes; a bounce read its own `bytes`
     inbound: bool = False  # from a client to a socket that was dialled
+    sources: list[SourceSample] = []  # `bytes` is shared out in proportion to their weights
 
 
 class StackSample(Struct, gc=False):
