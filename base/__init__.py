@@ -1,1 +1,1 @@
-"""What every folder may use: errors, quantities, printable text and old names."""
+"""What every folder may use: errors, quantities and printable text."""

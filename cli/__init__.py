@@ -1,5 +1,1 @@
 """The command line: one module a subcommand."""
-
-from fastpath.base import moved
-
-moved.install()

@@ -5,7 +5,6 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from fastpath.base import moved
 from fastpath.monitor.config.settings import Format, Receiver
 from fastpath.monitor.delivery import chat
 from fastpath.monitor.delivery.announcement import Announcement, timestamp
@@ -114,6 +113,3 @@ def _entry(alert: Announcement, ends_at: float | None) -> dict[str, object]:
 def _common(tables: Iterable[Mapping[str, str]]) -> dict[str, str]:
     first, *rest = tables
     return {k: v for k, v in first.items() if all(table.get(k) == v for table in rest)}
-
-
-__getattr__ = moved.former_names(__name__)

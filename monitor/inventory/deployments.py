@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from fastpath.base import moved
 from fastpath.monitor.diagnosis.verdicts import diagnose
 from fastpath.monitor.host.identity import Identity, Origin
 from fastpath.monitor.inventory.accounting import flow_key
@@ -25,8 +24,6 @@ RECENT_READINGS = 10  # with traffic; a diagnosis is of the last 10 to 20
 
 class LiveDeployment:
     """A deployment's record, with the running state that is folded into it on demand."""
-
-    lanes = moved.attribute("flows")
 
     def __init__(self, record: Deployment, started: float) -> None:
         self.record = record

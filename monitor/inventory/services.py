@@ -3,7 +3,6 @@
 from collections import deque
 from typing import Protocol
 
-from fastpath.base import moved
 from fastpath.monitor.diagnosis.weighing import weigh
 from fastpath.monitor.host.identity import Identity
 from fastpath.monitor.inventory.accounting import Accountant, Outputs, flow_key
@@ -41,8 +40,6 @@ def copied_share(usage: Usage) -> float:
 
 
 class LiveService:
-    generations, lanes = moved.attribute("deployments"), moved.attribute("flows")
-
     def __init__(self, record: Service) -> None:
         self.record = record
         self.deployments: list[LiveDeployment] = []  # oldest first
@@ -171,7 +168,6 @@ class LiveService:
 
 
 class LiveProcess:
-    generation = moved.attribute("deployment")
     __slots__ = (
         "_accountant",
         "active_in",

@@ -6,15 +6,19 @@ python -m tests.promises.surface tests/promises/release_N
 import argparse
 import contextlib
 import inspect
-import pkgutil
+import re
 import sys
 from importlib import import_module, metadata
 from pathlib import Path
 from types import SimpleNamespace
+from typing import get_args
 from unittest import mock
 
 import msgspec
 
+from fastpath.cli.commands.check.gate import Outcome
+from fastpath.cli.commands.doctor.checkup import Check
+from fastpath.cli.commands.explain import Explanation
 from fastpath.cli.main import COMMANDS, main
 from fastpath.monitor.config.settings import Dashboard, Settings
 from fastpath.web.api import Api
@@ -22,16 +26,11 @@ from fastpath.web.app import create_app
 from fastpath.web.metrics import METRICS
 from fastpath.web.openapi import openapi_document
 from fastpath.web.tokens import Tokens
+from tests.support.programs import ROOT
 
-FOLDERS = ("cli", "monitor", "probes", "server", "web")
-# Every name in these is promised, with its arguments. Of the rest, the modules and classes are.
-PUBLIC = (
-    *("cli.errors", "cli.main", "cli.pytest_plugin", "server.copying", "server.errors", "web.app"),
-    *("probes.errors", "probes.loader", "probes.readings", "probes.scope"),
-    *("monitor.client", "monitor.config", "monitor.errors", "monitor.protocol"),
-    *("monitor.records", "monitor.settings", "monitor.watch"),
-)
-MAY_GO = ("cli.__main__", "monitor.cases", "monitor.symptoms", "monitor.tracks")
+PAGE = ROOT / "docs" / "python.md"
+# What commands print with --json, by the name that its lines are recorded under.
+RESULTS = {"Explanation": Explanation, "Outcome": Outcome, "Check": Check}
 
 
 def interfaces():
@@ -39,13 +38,32 @@ def interfaces():
     return {*_commands(), *_routes(), *_metrics(), *_keys(Settings, "config "), *_entry_points()}
 
 
+def documented():
+    """The module and name of all that the Python page lists."""
+    for module, cell in re.findall(r"(?m)^\| `(fastpath[\w.]+)` \| (.*?) \|", PAGE.read_text()):
+        names = set(re.findall(r"`(\w+)`", cell))
+        if "__all__" in names:
+            names = set(import_module(module).__all__)
+        if "each request" in cell:
+            names |= {request.__name__ for request in get_args(import_module(module).Request)}
+        yield from ((module, name) for name in names)
+
+
 def python_names():
-    for folder in FOLDERS:
-        package = import_module(f"fastpath.{folder}")
-        for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if (short := found.name.removeprefix("fastpath.")) not in MAY_GO:
-                yield found.name
-                yield from _members(import_module(found.name), short in PUBLIC)
+    """Each with its arguments, and a class with its public methods and properties."""
+    for module, name in documented():
+        place, value = f"{module}:{name}", getattr(import_module(module), name)
+        if not (inspect.isclass(value) or inspect.isfunction(value)):
+            yield place
+            continue
+        yield " ".join([place, *arguments(value)])
+        for member, inner in vars(value).items():
+            if member.startswith("_"):
+                continue
+            if inspect.isfunction(inner):
+                yield " ".join([f"{place}.{member}", *arguments(inner)])
+            elif isinstance(inner, property):
+                yield f"{place}.{member}"
 
 
 def arguments(target):
@@ -70,28 +88,6 @@ def paths(value, prefix=""):
             yield from paths(inner, prefix)
 
 
-def _members(module, public):
-    source = inspect.getsource(module)
-    for name, value in vars(module).items():
-        own = getattr(value, "__module__", None) == module.__name__
-        exported = name in getattr(module, "__all__", ()) or f"\n{name} = " in source
-        place = f"{module.__name__}:{name}"
-        if name.startswith("_") or not (own or exported) or name == "T":
-            continue
-        if public and (inspect.isclass(value) or inspect.isfunction(value)):
-            yield " ".join([place, *arguments(value)])
-        elif public or (own and inspect.isclass(value)):
-            yield place
-        if public and inspect.isclass(value):
-            for member, inner in vars(value).items():
-                if member.startswith("_"):
-                    continue
-                if inspect.isfunction(inner):
-                    yield " ".join([f"{place}.{member}", *arguments(inner)])
-                elif isinstance(inner, property):
-                    yield f"{place}.{member}"
-
-
 def _commands():
     for name in COMMANDS:
         parse = mock.patch.object(
@@ -102,8 +98,8 @@ def _commands():
         top = called.call_args.args[0]
         yield from _flags(top, "fastpath")
         yield from _flags(top._subparsers._group_actions[0].choices[name], f"fastpath {name}")
-    for module, name in ("explain", "Explanation"), ("gate", "Outcome"), ("checkup", "Check"):
-        yield from _keys(getattr(import_module(f"fastpath.cli.{module}"), name), f"json {name} ")
+    for name, result in RESULTS.items():
+        yield from _keys(result, f"json {name} ")
 
 
 def _flags(parser, command):

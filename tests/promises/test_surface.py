@@ -2,7 +2,6 @@
 
 import pkgutil
 import subprocess
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -11,9 +10,8 @@ from tests.promises import surface
 from tests.support.programs import FASTPATH
 from tests.support.traffic import make_file
 
-RELEASES = sorted(Path(__file__).parent.glob("release_*"))
-
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+HERE = Path(__file__).parent
+RELEASES = sorted(HERE.glob("release_*"))
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
@@ -22,11 +20,11 @@ def test_commands_routes_schemas_metrics_and_keys_remain(release):
     assert sorted(promised - surface.interfaces()) == []
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
-def test_python_names_remain_and_take_the_same_calls(release):
-    for line in (release / "python.txt").read_text().splitlines():
+@pytest.mark.parametrize("names", sorted(HERE.glob("*/python.txt")), ids=lambda f: f.parent.name)
+def test_documented_python_names_remain_and_take_the_same_calls(names):
+    for line in names.read_text().splitlines():
         name, *before = line.split()
-        target = pkgutil.resolve_name(name) if ":" in name else import_module(name)
+        target = pkgutil.resolve_name(name)
         if before:
             now = surface.arguments(target)
             assert _places(now)[: len(_places(before))] == _places(before), line
