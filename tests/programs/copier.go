@@ -33,7 +33,7 @@ var (
 	sink     = flag.String("sink", "", "file to write")
 	mode     = flag.String("mode", envOr("COPIER_MODE", "raw"), "how to copy")
 	buffer   = flag.Int("buffer", 0, "size of the wrapped copy's buffer; io.Copy's own by default")
-	every    = flag.Int64("every", 1, "wrap only every nth copy")
+	every    = flag.Int64("every", 1, "wrap or gzip only every nth copy")
 	share    = flag.Bool("share", false, "share the port with other instances")
 	pem      = flag.String("pem", "", "certificate and key, for -mode tls")
 
@@ -66,7 +66,7 @@ func transfer(dst io.Writer, src io.Reader) {
 		}
 	case *mode == "limit":
 		io.Copy(dst, io.LimitReader(src, 1<<40))
-	case *mode == "gzip":
+	case *mode == "gzip" && copies.Add(1)%*every == 0:
 		zipped, _ := gzip.NewWriterLevel(dst, gzip.BestSpeed)
 		io.Copy(zipped, src)
 		zipped.Close()

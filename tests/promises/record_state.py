@@ -1,10 +1,11 @@
-"""Has a real daemon write a state folder. At a release, run as root:
+"""Has a real daemon write a state folder, and `check` save a run. At a release, run as root:
 
 python -m tests.promises.record_state tests/promises/release_N
 """
 
 import json
 import shutil
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -12,7 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.support.daemon import Daemon
-from tests.support.programs import MIB, wait_for
+from tests.support.programs import FASTPATH, MIB, wait_for
 from tests.support.receiver import Receiver
 from tests.support.traffic import Copier, Load, make_file
 
@@ -32,11 +33,28 @@ url = "{url}"
 service = "backup*"
 ignore = true
 """
-SERVICES = ("steady", "open", "accepted", "waiting")
+SERVICES = ("steady", "open", "accepted", "waiting", "silenced")
+# Copies `file` with sendfile, or through a buffer if it is given an argument.
+COPY = """
+import shutil, sys
+if sys.argv[1:]:
+    shutil.copyfileobj(open("file", "rb"), open("copy", "wb"))
+else:
+    shutil.copyfile("file", "copy")
+"""
+
+
+def check(folder, *flags, bounce=False):
+    make_file(folder / "file")
+    copy = ["/usr/bin/python3", "-c", COPY, *(["bounce"] if bounce else [])]
+    command = [FASTPATH, "check", "--json", *flags, "--", *copy]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
 def record(folder, release):
     file = make_file(folder / "file", MIB)
+    text = folder / "text"
+    text.write_bytes(b"a line that compresses well\n" * 40_000)
     with ExitStack() as stack:
         hook = stack.enter_context(Receiver())
         daemon = stack.enter_context(Daemon(folder, config=CONFIG.format(url=hook.url)))
@@ -46,8 +64,12 @@ def record(folder, release):
             stack.enter_context(Load(service.deploy("raw"), 8))
             daemon.wait_for_baseline(name)
             client.mark(name, "1.0")
+        half_gzip = Copier(daemon.spawn, folder, "half-gzip", "-file", text, "-every", "2")
+        stack.enter_context(Load(half_gzip.deploy("gzip"), 8))
+        daemon.wait_for_baseline("half-gzip")
         client.mark("steady", "2.0", upcoming=True)
-        for name in "open", "accepted":
+        client.silence("silenced", 3600, "a planned change")
+        for name in "open", "accepted", "silenced":
             services[name].deploy("wrapped")
         wait_for(lambda: len(hook.alerts("firing")) == 2, "two alerts")
         client.accept("accepted")
@@ -59,7 +81,10 @@ def record(folder, release):
         facts = {
             "url": hook.url,
             "webhook": hook.bodies[0],
-            "services": {name: daemon.get(f"/api/v1/services/{name}") for name in SERVICES},
+            "services": {
+                name: daemon.get(f"/api/v1/services/{name}") for name in (*SERVICES, "half-gzip")
+            },
+            "silences": daemon.get("/api/v1/silences"),
             "history": daemon.get("/api/v1/history?seconds=3600"),
         }
         assert daemon.stop() == 0
@@ -72,8 +97,9 @@ def record(folder, release):
     (release / "facts.json").write_text(json.dumps(facts) + "\n")
     with tarfile.open(release / "state.tar.xz", "w:xz") as archive:
         archive.add(daemon.state_dir, "state")
+    check(folder, "--save", release / "saved_run.json").check_returncode()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        record(Path(name), Path(sys.argv[1]))
+        record(Path(name), Path(sys.argv[1]).resolve())
