@@ -33,7 +33,7 @@ def pauses(threads, folder):
         for _ in range(10):
             suspects.download(port, suspects.GET)
         with Load(SimpleNamespace(port=port), 48, suspects.GET):
-            assert symbolizer.sample("java", process.pid).result().trouble is None
+            assert symbolizer.sample("java", process.pid).result().failure is None
     dumps = []
     for name, nanoseconds in PAUSE.findall(log.read_text()):
         dumps += [0] * (name == "PrintThreads")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from fastpath.monitor.records import Frame
-from fastpath.monitor.symbols import troubles
+from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.mappings import Mapping, Target, mapping_at
 from fastpath.monitor.symbols.messages import MAX_NAME_BYTES, Site, Symbol
 from fastpath.monitor.symbols.sandbox import Sandbox
@@ -21,7 +21,7 @@ def resolve(
     stacks: Sequence[tuple[int, ...]],
     sandbox: Sandbox,
     lines: bool,
-    on_trouble: Callable[[troubles.Trouble], None],
+    on_failure: Callable[[failures.FailureReason], None],
 ) -> list[tuple[Frame, ...]]:
     if not (mappings := target.mappings()):
         raise ProcessLookupError
@@ -34,14 +34,14 @@ def resolve(
     symbols: dict[_Place, Symbol] = {}
     for number, (mapping, sites) in enumerate(wanted.items()):
         if number >= MAX_FILES or (descriptor := target.open(mapping)) is None:
-            on_trouble(troubles.UNOPENED)
+            on_failure(failures.UNOPENED)
             continue
         try:
             reply = sandbox.ask(descriptor, list(sites), lines)
         finally:
             os.close(descriptor)
-        if reply.trouble:
-            on_trouble(reply.trouble)
+        if reply.failure:
+            on_failure(reply.failure)
         for site, symbol in zip(sites, reply.symbols, strict=False):
             symbols[mapping, site] = symbol
     return [_frames(places, symbols) for places in located]

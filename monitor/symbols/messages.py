@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from fastpath.monitor.records import Frame
-from fastpath.monitor.symbols.troubles import Trouble
+from fastpath.monitor.symbols.failures import FailureReason
 
 MAX_MESSAGE_BYTES = 4 << 20
 MAX_NAME_BYTES = 512  # of one function name or path
@@ -49,13 +49,13 @@ class Request(Struct):
 
 
 class Reply(Struct):
-    trouble: Trouble | None = None
+    failure: FailureReason | None = None
     info: BinaryInfo = BinaryInfo()
     symbols: list[Symbol] = []
 
 
 class ThreadDump(Struct):
-    trouble: Trouble | None = None
+    failure: FailureReason | None = None
     stacks: list[tuple[Frame, ...]] = []
 
 

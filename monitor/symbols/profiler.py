@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from fastpath.monitor.records import Deployment, FlowKey, Frame, Stack
-from fastpath.monitor.symbols import troubles
+from fastpath.monitor.symbols import failures
+from fastpath.monitor.symbols.failures import FailureReason
 from fastpath.monitor.symbols.sampling.sampler import Sampling
 from fastpath.monitor.symbols.sampling.schedule import Moved, Plan, Schedule
 from fastpath.monitor.symbols.symbolizer import BinaryInfo, Symbolizer
-from fastpath.monitor.symbols.troubles import Trouble
 from fastpath.probes.abi import Path
 from fastpath.probes.readings import StackSample
 
@@ -131,21 +131,21 @@ class Profiler:
             return True
         for key, sample in unknown:
             self.dropped["unresolved_stacks"] += sample.path == Path.BOUNCED
-            self._answer(subject, key, sample, (), troubles.BUSY if subject.pid else troubles.GONE)
+            self._answer(subject, key, sample, (), failures.BUSY if subject.pid else failures.GONE)
         return False
 
     def _resolve(self, subject: Subject, pid: int, urgent: bool) -> None:
-        met: list[Trouble] = []
+        met: list[FailureReason] = []
 
         def note(resolved: list[tuple[Frame, ...]]) -> None:
             if len(self._frames) >= MAX_CACHED_STACKS:
                 self._frames.clear()
             for (key, sample), frames in zip(subject.samples, resolved, strict=True):
                 whole = frames and all(frame.function for frame in frames)
-                trouble = met[0] if met and not whole else None
-                if frames and not trouble:  # or else the next sample gets another try
+                failure = met[0] if met and not whole else None
+                if frames and not failure:  # or else the next sample gets another try
                     self._frames[subject.image, sample.addresses] = frames
-                self._answer(subject, key, sample, frames, trouble)
+                self._answer(subject, key, sample, frames, failure)
 
         stacks = [sample.addresses for _, sample in subject.samples]
         future = self._symbolizer.resolve(pid, stacks, urgent, met.append)
@@ -157,19 +157,19 @@ class Profiler:
         key: FlowKey,
         sample: StackSample,
         frames: tuple[Frame, ...],
-        trouble: Trouble | None = None,
+        failure: FailureReason | None = None,
     ) -> None:
         # A fast stack without names is nothing to compare with, and explains nothing.
-        if sample.path == Path.FAST and trouble:
+        if sample.path == Path.FAST and failure:
             return
         stack = Stack(
             side="read" if sample.reading else "write",
             frames=frames,
             weight=sample.bytes,
             moved=_CLASSES.get(sample.path, "other"),
-            trouble=trouble.words if trouble else None,
+            trouble=failure.words if failure else None,
         )
-        if frames or trouble:
+        if frames or failure:
             self._answers.append(Resolved(subject.deployment, key, stack))
 
     def _plan(self, subject: Subject) -> None:
@@ -184,10 +184,10 @@ class Profiler:
 
         def note(sampling: Sampling) -> None:
             stacks = [structs.replace(stack, moved=moved) for stack in sampling.stacks]
-            hopeless = sampling.trouble in (troubles.NO_PY_SPY, *troubles.OF_JVMS)
+            hopeless = sampling.failure in (failures.NO_PY_SPY, *failures.OF_JVMS)
             plan.finish(sampling.telling, self._now, hopeless)
             if not stacks and plan.urgent:
-                words = sampling.trouble.words if sampling.trouble else troubles.NEVER_CAUGHT
+                words = sampling.failure.words if sampling.failure else failures.NEVER_CAUGHT
                 stacks = [
                     Stack(
                         side="write",

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from fastpath.monitor.records import Frame
-from fastpath.monitor.symbols import troubles
+from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.frames import MAX_FRAMES
 from fastpath.monitor.symbols.messages import MAX_MESSAGE_BYTES, MAX_NAME_BYTES
 from fastpath.monitor.symbols.sampling import activity
@@ -68,12 +68,12 @@ def program() -> str | None:
 def sample(pid: int, on_spawn: Callable[["subprocess.Popen[bytes]"], None]) -> _Counts:
     """Where the threads at work were, without pausing them."""
     if (path := program()) is None:
-        raise troubles.SamplingError(troubles.NO_PY_SPY)
+        raise failures.SamplingError(failures.NO_PY_SPY)
     if not hasattr(os, "memfd_create"):
-        raise troubles.SamplingError(troubles.PY_SPY_FAILED)
+        raise failures.SamplingError(failures.PY_SPY_FAILED)
     # Under a light load, the next request is unlikely to go to the same worker.
-    pool = activity.pool_of(pid)
-    pids = pool if 2 < len(pool) <= 1 + MAX_WORKERS else [pid]
+    family = activity.master_and_workers(pid)
+    pids = family if 2 < len(family) <= 1 + MAX_WORKERS else [pid]
     before = activity.bytes_by_thread(pids)
     with open(os.memfd_create("py-spy"), "rb") as report:
         # The duration only ends a py-spy whose parent has died: it takes whole seconds.
@@ -96,8 +96,8 @@ def sample(pid: int, on_spawn: Callable[["subprocess.Popen[bytes]"], None]) -> _
             return _stacks(profile, pids[0], _bystanders(pids, before), working)
         except (msgspec.DecodeError, UnicodeError, IndexError) as error:
             gone = not activity.threads(pid)
-            raise troubles.SamplingError(
-                troubles.GONE if gone else troubles.PY_SPY_FAILED
+            raise failures.SamplingError(
+                failures.GONE if gone else failures.PY_SPY_FAILED
             ) from error
 
 

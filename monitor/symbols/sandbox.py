@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from fastpath.monitor.symbols import troubles
+from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.messages import (
     Identity,
     Reply,
@@ -53,7 +53,7 @@ class Sandbox:
         self._on_spawn = on_spawn
         self._process: subprocess.Popen[bytes] | None = None
         self._channel: socket.socket | None = None
-        self._shunned: dict[Identity, tuple[float, troubles.Trouble]] = {}
+        self._shunned: dict[Identity, tuple[float, failures.FailureReason]] = {}
         self._next_start = 0.0
         self._interrupted = False
 
@@ -63,25 +63,25 @@ class Sandbox:
 
     def ask(self, descriptor: int, sites: list[Site], lines: bool = True) -> Reply:
         identity = identify(descriptor)
-        until, trouble = self._shunned.get(identity, (0.0, None))
+        until, failure = self._shunned.get(identity, (0.0, None))
         if time.monotonic() < until:
-            return Reply(trouble)
+            return Reply(failure)
         if not (channel := self._connect()):
-            return Reply(troubles.WORKER_FAILED)
+            return Reply(failures.WORKER_FAILED)
         try:
             channel.settimeout(REQUEST_SECONDS)
             send(channel, Request(identity, sites, lines), descriptor)
             reply = receive(channel, REQUEST_SECONDS, Reply)
-            if reply.trouble not in (None, *troubles.OF_BINARIES):
+            if reply.failure not in (None, *failures.OF_BINARIES):
                 raise ValueError("the worker has a reason of its own")
         except _FAILURES as error:
             timed_out = isinstance(error, TimeoutError)
-            trouble = troubles.TIMED_OUT if timed_out else troubles.WORKER_FAILED
-            self._shunned[identity] = time.monotonic() + _RETRY_SECONDS, trouble
+            failure = failures.TIMED_OUT if timed_out else failures.WORKER_FAILED
+            self._shunned[identity] = time.monotonic() + _RETRY_SECONDS, failure
             if len(self._shunned) > _MAX_SHUNNED:
                 del self._shunned[next(iter(self._shunned))]
             self.stop()
-            return Reply(trouble)
+            return Reply(failure)
         return reply
 
     def interrupt(self) -> None:

@@ -15,12 +15,12 @@ from concurrent.futures import Future
 from typing import TypeVar
 
 from fastpath.monitor.records import Frame, Runtime
-from fastpath.monitor.symbols import frames, troubles
+from fastpath.monitor.symbols import failures, frames
+from fastpath.monitor.symbols.failures import FailureReason
 from fastpath.monitor.symbols.mappings import Target
 from fastpath.monitor.symbols.messages import BinaryInfo, Identity, identify
 from fastpath.monitor.symbols.sampling.sampler import Sampler, Sampling
 from fastpath.monitor.symbols.sandbox import Sandbox
-from fastpath.monitor.symbols.troubles import Trouble
 
 __all__ = ["BinaryInfo", "Symbolizer"]
 
@@ -81,7 +81,7 @@ class Symbolizer:
         self._sampler = Sampler(self._on_spawn, self._drop)
         self._lock = threading.RLock()
         self._known: dict[Identity, Future[BinaryInfo]] = {}
-        self._dropped = dict.fromkeys(troubles.COUNTERS, 0)
+        self._dropped = dict.fromkeys(failures.COUNTERS, 0)
         self._closed = False
 
     def __enter__(self) -> "Symbolizer":
@@ -123,9 +123,9 @@ class Symbolizer:
                 reply = self._sandbox.ask(descriptor, [])
             finally:
                 os.close(descriptor)
-            if reply.trouble:
-                self._drop(reply.trouble)
-                if reply.trouble not in troubles.OF_BINARIES:
+            if reply.failure:
+                self._drop(reply.failure)
+                if reply.failure not in failures.OF_BINARIES:
                     with self._lock:
                         self._known.pop(identity, None)
             return reply.info
@@ -145,36 +145,36 @@ class Symbolizer:
         pid: int,
         stacks: Sequence[tuple[int, ...]],
         urgent: bool = True,
-        on_trouble: Callable[[Trouble], None] = lambda trouble: None,
+        on_failure: Callable[[FailureReason], None] = lambda failure: None,
     ) -> Future[list[tuple[Frame, ...]]]:
         """One tuple of frames for each stack, cut short where the addresses stop making sense.
 
         What is not urgent gives way, and goes without native code's lines, which are slow to read.
-        `on_trouble` hears why names are missing, on any thread, before the future is done.
+        `on_failure` hears why names are missing, on any thread, before the future is done.
         """
 
-        def report(trouble: Trouble) -> None:
-            self._drop(trouble)
-            on_trouble(trouble)
+        def fail(failure: FailureReason) -> None:
+            self._drop(failure)
+            on_failure(failure)
 
         unknown: list[tuple[Frame, ...]] = [()] * len(stacks)
         taken = [tuple(stack[:MAX_DEPTH]) for stack in stacks[:MAX_STACKS]]
         try:
             target = Target(pid)
         except OSError as error:
-            report(troubles.of_error(error))
+            fail(failures.of_error(error))
             return _done(unknown)
         if len(stacks) > MAX_STACKS:
-            report(troubles.BUSY)
+            fail(failures.BUSY)
         if self.eager:
             with contextlib.suppress(OSError):
                 target.mappings()
 
         def read() -> list[tuple[Frame, ...]]:
-            found = frames.resolve(target, taken, self._sandbox, urgent, report)
+            found = frames.resolve(target, taken, self._sandbox, urgent, fail)
             return found + unknown[MAX_STACKS:]
 
-        return self._submit(read, unknown, target, report, urgent) or _done(unknown)
+        return self._submit(read, unknown, target, fail, urgent) or _done(unknown)
 
     def samples(self, runtime: Runtime | None) -> bool:
         """Whether the operator has allowed this runtime to be sampled by time."""
@@ -191,7 +191,7 @@ class Symbolizer:
         work: Callable[[], _T],
         unknown: _T,
         target: Target,
-        report: Callable[[Trouble], None],
+        fail: Callable[[FailureReason], None],
         urgent: bool = True,
     ) -> Future[_T] | None:
         future: Future[_T] = Future()
@@ -203,23 +203,23 @@ class Symbolizer:
                 if not self._closed:
                     result = work()
             except OSError as error:
-                report(troubles.of_error(error))
+                fail(failures.of_error(error))
             except Exception:
                 _log.exception("could not resolve symbols")
-                report(troubles.WORKER_FAILED)
+                fail(failures.WORKER_FAILED)
             target.close()
             future.set_result(result)
 
         with self._lock:
             if not self._closed and self._parsing.offer(job, urgent):
                 return future
-        report(troubles.BUSY)
+        fail(failures.BUSY)
         target.close()
         return None
 
-    def _drop(self, trouble: Trouble) -> None:
+    def _drop(self, failure: FailureReason) -> None:
         with self._lock:
-            self._dropped[trouble.counter] += 1
+            self._dropped[failure.counter] += 1
 
 
 def _done(result: _T) -> Future[_T]:

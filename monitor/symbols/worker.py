@@ -8,7 +8,7 @@ import socket
 import sys
 
 from fastpath.monitor.privileges import drop_privileges
-from fastpath.monitor.symbols import troubles
+from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.binary import Binary
 from fastpath.monitor.symbols.messages import Identity, Reply, Request, receive_request, send
 
@@ -55,11 +55,11 @@ def _answer(request: Request, descriptor: int, binaries: dict[Identity, Binary])
             return Reply(info=binary.info())
         reply = Reply(symbols=[binary.symbol(site) for site in request.sites])
         if binary.lacks_go_table:
-            reply.trouble = troubles.NO_GO_TABLE
+            reply.failure = failures.NO_GO_TABLE
     except MemoryError:
-        return Reply(troubles.TOO_LARGE)
+        return Reply(failures.TOO_LARGE)
     except Exception:  # pyelftools meets a damaged file with exceptions of every kind.
-        return Reply(troubles.MALFORMED)
+        return Reply(failures.MALFORMED)
     if request.lines:
         _add_lines(binary, request, reply)
     binaries[request.identity] = binary

@@ -19,7 +19,7 @@ def cpu_seconds(pid: int) -> float:
     return 0.0
 
 
-def pool_of(pid: int) -> list[int]:
+def master_and_workers(pid: int) -> list[int]:
     """The master that forked this worker and then all its workers, or else nothing."""
     with contextlib.suppress(OSError):
         fields = _stat(pid)

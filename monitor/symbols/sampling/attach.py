@@ -13,9 +13,9 @@ import stat
 import struct
 import time
 
-from fastpath.monitor.symbols import troubles
+from fastpath.monitor.symbols import failures
+from fastpath.monitor.symbols.failures import SamplingError
 from fastpath.monitor.symbols.sampling import activity
-from fastpath.monitor.symbols.troubles import SamplingError
 
 START_SECONDS = 3.0
 MAX_DUMP_BYTES = 16 << 20
@@ -36,13 +36,13 @@ class Jvm:
         self._process = os.open(f"/proc/{pid}", os.O_RDONLY | os.O_DIRECTORY)
         maps, status = self._read("maps"), self._status()
         if b"/libjvm.so" not in maps or b"/libj9vm" in maps:
-            raise SamplingError(troubles.NOT_HOTSPOT)
+            raise SamplingError(failures.NOT_HOTSPOT)
         self.user = int(status[b"Uid"][1]), int(status[b"Gid"][1])
         self._inner_pid = int(status[b"NSpid"][-1])
         try:
             self._tmp = self._open("root/tmp", os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW)
         except (FileNotFoundError, NotADirectoryError) as error:
-            raise SamplingError(troubles.JVM_WITHOUT_TMP) from error
+            raise SamplingError(failures.JVM_WITHOUT_TMP) from error
         counters = _COUNTERS.search(maps)
         self._counters = counters.groups() if counters else None
         self._flagged = b"\0-XX:+DisableAttachMechanism\0" in self._read("cmdline")
@@ -52,22 +52,22 @@ class Jvm:
         if self._listens():
             return
         if self._flagged or self._declines():
-            raise SamplingError(troubles.ATTACH_DISABLED)
+            raise SamplingError(failures.ATTACH_DISABLED)
         if not self._handles_quit():
-            raise SamplingError(troubles.JVM_NOT_READY)
+            raise SamplingError(failures.JVM_NOT_READY)
         request = f".attach_pid{self._inner_pid}"
         try:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(request, dir_fd=self._tmp)
             os.close(os.open(request, os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._tmp))
         except OSError as error:
-            raise SamplingError(troubles.JVM_WITHOUT_TMP) from error
+            raise SamplingError(failures.JVM_WITHOUT_TMP) from error
         try:
             signal.pidfd_send_signal(self._process, signal.SIGQUIT)
             deadline = time.monotonic() + START_SECONDS
             while not self._listens():
                 if time.monotonic() > deadline:
-                    raise SamplingError(troubles.JVM_SILENT)
+                    raise SamplingError(failures.JVM_SILENT)
                 time.sleep(0.005)
         finally:
             os.unlink(request, dir_fd=self._tmp)
@@ -76,7 +76,7 @@ class Jvm:
         with self._connect() as connection, connection.makefile("rb") as reply:
             connection.sendall(_THREAD_DUMP)
             if reply.readline(16) != b"0\n":
-                raise SamplingError(troubles.JVM_SILENT)
+                raise SamplingError(failures.JVM_SILENT)
             return reply.read(MAX_DUMP_BYTES).decode(errors="replace")
 
     def _listens(self) -> bool:
@@ -91,12 +91,12 @@ class Jvm:
             cleanup.callback(os.close, handle)
             found = os.fstat(handle)
             if not stat.S_ISSOCK(found.st_mode) or found.st_uid != self.user[0]:
-                raise SamplingError(troubles.FOREIGN_SOCKET)
+                raise SamplingError(failures.FOREIGN_SOCKET)
             connection = on_failure.enter_context(socket.socket(socket.AF_UNIX))
             connection.connect(f"/proc/self/fd/{handle}")
             peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _PEER.size)
             if _PEER.unpack(peer)[0] != self._pid:
-                raise SamplingError(troubles.FOREIGN_SOCKET)
+                raise SamplingError(failures.FOREIGN_SOCKET)
             on_failure.pop_all()
             return connection
 

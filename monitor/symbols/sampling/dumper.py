@@ -8,7 +8,7 @@ import sys
 from fastpath.monitor.errors import MonitorError
 from fastpath.monitor.privileges import drop_privileges
 from fastpath.monitor.records import Frame
-from fastpath.monitor.symbols import troubles
+from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.frames import MAX_FRAMES
 from fastpath.monitor.symbols.messages import MAX_NAME_BYTES, ThreadDump, send
 from fastpath.monitor.symbols.sampling.attach import Jvm
@@ -38,12 +38,12 @@ def main() -> None:
         send(channel, ThreadDump())
         while channel.recv(1):
             send(channel, ThreadDump(stacks=threads_at_work(jvm.thread_dump())))
-    except troubles.SamplingError as error:
-        send(channel, ThreadDump(error.trouble))
+    except failures.SamplingError as error:
+        send(channel, ThreadDump(error.failure))
     except (MonitorError, PermissionError):
-        send(channel, ThreadDump(troubles.JVM_DENIED))
+        send(channel, ThreadDump(failures.JVM_DENIED))
     except (FileNotFoundError, ProcessLookupError, ConnectionError):
-        send(channel, ThreadDump(troubles.GONE))
+        send(channel, ThreadDump(failures.GONE))
 
 
 def threads_at_work(dump: str) -> list[tuple[Frame, ...]]:

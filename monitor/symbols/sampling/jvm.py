@@ -14,7 +14,7 @@ from collections.abc import Callable
 import msgspec
 
 from fastpath.monitor.records import Frame
-from fastpath.monitor.symbols import troubles
+from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.messages import ThreadDump, receive
 from fastpath.monitor.symbols.sampling import activity
 from fastpath.monitor.symbols.sandbox import start_helper
@@ -82,8 +82,8 @@ def _answer(channel: socket.socket) -> ThreadDump:
     try:
         dump = receive(channel, ANSWER_SECONDS, ThreadDump)
     except (OSError, EOFError, ValueError, msgspec.DecodeError) as error:
-        raise troubles.SamplingError(troubles.JVM_SILENT) from error
-    if dump.trouble:
-        known = dump.trouble in (troubles.GONE, *troubles.OF_JVMS)
-        raise troubles.SamplingError(dump.trouble if known else troubles.JVM_SILENT)
+        raise failures.SamplingError(failures.JVM_SILENT) from error
+    if dump.failure:
+        known = dump.failure in (failures.GONE, *failures.OF_JVMS)
+        raise failures.SamplingError(dump.failure if known else failures.JVM_SILENT)
     return dump

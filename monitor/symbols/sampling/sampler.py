@@ -10,9 +10,9 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from fastpath.monitor.records import Frame, Runtime, Stack
-from fastpath.monitor.symbols import pyspy, troubles
+from fastpath.monitor.symbols import failures, pyspy
+from fastpath.monitor.symbols.failures import FailureReason, SamplingError
 from fastpath.monitor.symbols.sampling import jvm
-from fastpath.monitor.symbols.troubles import SamplingError, Trouble
 
 MAX_URGENT = 3
 MAX_UNHURRIED = 1
@@ -24,12 +24,14 @@ _log = logging.getLogger(__name__)
 
 class Sampling(NamedTuple):
     stacks: list[Stack]  # heaviest first; `side` and `moved` say nothing
-    trouble: Trouble | None = None
+    failure: FailureReason | None = None
     telling: int = 0  # samples that can show a copy
 
 
 class Sampler:
-    def __init__(self, on_spawn: Callable[[int], None], on_drop: Callable[[Trouble], None]) -> None:
+    def __init__(
+        self, on_spawn: Callable[[int], None], on_drop: Callable[[FailureReason], None]
+    ) -> None:
         self._on_spawn, self._on_drop = on_spawn, on_drop
         self._lock = threading.Lock()
         self._runs: dict[threading.Thread, bool] = {}  # and whether each is urgent
@@ -65,18 +67,18 @@ class Sampler:
 
     def _run(self, runtime: Runtime, pid: int) -> Sampling:
         counts: Counter[tuple[Frame, ...]] = Counter()
-        trouble = None
+        failure = None
         try:
             counts = _SAMPLERS[runtime](pid, self._started)
         except SamplingError as error:
-            trouble = error.trouble
+            failure = error.failure
         except OSError as error:
-            trouble = troubles.of_error(error)
+            failure = failures.of_error(error)
         except Exception:
             _log.exception("could not sample process %d", pid)
-            trouble = Trouble(f"{runtime}_stacks_failed", "sampling failed, as the log tells")
-        if trouble:
-            self._on_drop(trouble)
+            failure = FailureReason(f"{runtime}_stacks_failed", "sampling failed, as the log tells")
+        if failure:
+            self._on_drop(failure)
         with self._lock:
             del self._runs[threading.current_thread()]
             self._helpers.pop(threading.current_thread(), None)
@@ -85,7 +87,7 @@ class Sampler:
             for frames, count in counts.most_common(MAX_STACKS)
         ]
         telling = (s.weight for s in stacks if runtime != "java" or jvm.shows_source(s.frames))
-        return Sampling(stacks, trouble, sum(telling))
+        return Sampling(stacks, failure, sum(telling))
 
     def _started(self, helper: "subprocess.Popen[bytes]") -> None:
         with self._lock:

@@ -120,7 +120,7 @@ def test_the_worker_survives_damaged_headers(toolchain, rounds, tmp_path):
                 file.write(image)
                 file.flush()
                 sandbox.ask(file.fileno(), [])
-                readable += sandbox.ask(file.fileno(), sites).trouble is None
+                readable += sandbox.ask(file.fileno(), sites).failure is None
     finally:
         sandbox.stop()
     assert len(workers) == 1

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from fastpath.monitor.records import Frame
-from fastpath.monitor.symbols import troubles
+from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.sampling import jvm
 from fastpath.monitor.symbols.sampling.dumper import threads_at_work
 from fastpath.monitor.symbols.symbolizer import Symbolizer
@@ -56,7 +56,7 @@ def sample(sampler, pid):
 
 def catches_the_wrapper(sampler, pid):
     sampling = sample(sampler, pid)
-    assert sampling.trouble is None
+    assert sampling.failure is None
     return any(f.function == "Courier$Metered.write" for s in sampling.stacks for f in s.frames)
 
 
@@ -87,7 +87,7 @@ def test_another_users_jvm_in_a_container(sampler, spawn, file):
     status = wait_for(lambda: sampler.spawned and rights(), "the helper to give up its rights")
     assert (set(status["Uid:"]), set(status["Gid:"]), status["Groups:"]) == ({"4242"}, {"4343"}, [])
     assert int(status["CapPrm:"][0], 16) == 0
-    assert idle.result(60).trouble is None
+    assert idle.result(60).failure is None
 
     with Load(SimpleNamespace(port=port), 48):
         wait_for(lambda: catches_the_wrapper(sampler, pid), "the wrapper", 60)
@@ -98,33 +98,33 @@ def test_another_users_jvm_in_a_container(sampler, spawn, file):
 def test_a_run_pauses_the_jvm_a_bounded_number_of_times(sampler, courier, tmp_path):
     process, port = courier(f"-Xlog:safepoint:file={tmp_path / 'log'}")
     with Load(SimpleNamespace(port=port), 48):
-        assert sample(sampler, process.pid).trouble is None
+        assert sample(sampler, process.pid).failure is None
     pauses = re.findall(r'"PrintThreads".*Total: (\d+) ns', (tmp_path / "log").read_text())
     assert 1 <= len(pauses) <= jvm.MAX_DUMPS
     assert_unharmed(process, port)
 
 
 @pytest.mark.parametrize(
-    ("options", "environment", "trouble"),
+    ("options", "environment", "failure"),
     [
-        (["-XX:+DisableAttachMechanism", "-XX:-UsePerfData"], "", troubles.ATTACH_DISABLED),
-        ([], "-XX:+DisableAttachMechanism", troubles.ATTACH_DISABLED),
-        (["-Xrs", "-XX:-UsePerfData"], "-XX:+DisableAttachMechanism", troubles.JVM_NOT_READY),
+        (["-XX:+DisableAttachMechanism", "-XX:-UsePerfData"], "", failures.ATTACH_DISABLED),
+        ([], "-XX:+DisableAttachMechanism", failures.ATTACH_DISABLED),
+        (["-Xrs", "-XX:-UsePerfData"], "-XX:+DisableAttachMechanism", failures.JVM_NOT_READY),
         (["-Xrs"], "", None),  # It has no handler, and so listens from the start.
     ],
     ids=["disabled by a flag", "disabled unseen", "SIGQUIT would kill it", "-Xrs"],
 )
-def test_a_jvm_that_wants_no_signal_gets_none(sampler, courier, options, environment, trouble):
+def test_a_jvm_that_wants_no_signal_gets_none(sampler, courier, options, environment, failure):
     process, port = courier(*options, env=os.environ | {"JAVA_TOOL_OPTIONS": environment})
-    assert sample(sampler, process.pid).trouble == trouble
-    assert sampler.dropped()["java_stacks_failed"] == bool(trouble)
+    assert sample(sampler, process.pid).failure == failure
+    assert sampler.dropped()["java_stacks_failed"] == bool(failure)
     assert_unharmed(process, port)
 
 
 def test_a_program_that_is_only_called_java_gets_no_signal(sampler, spawn, tmp_path):
     (tmp_path / "java").symlink_to(peer("sleep"))
     process = spawn([tmp_path / "java", "60"])
-    assert sample(sampler, process.pid).trouble == troubles.NOT_HOTSPOT
+    assert sample(sampler, process.pid).failure == failures.NOT_HOTSPOT
     assert process.poll() is None
 
 
@@ -139,7 +139,7 @@ def test_nothing_is_sent_to_a_socket_that_is_not_the_jvms(sampler, courier, link
             listener.listen()
             if linked:
                 place.symlink_to(ours)
-            assert sample(sampler, process.pid).trouble == troubles.FOREIGN_SOCKET
+            assert sample(sampler, process.pid).failure == failures.FOREIGN_SOCKET
         finally:
             place.unlink(missing_ok=True)
             ours.unlink(missing_ok=True)
@@ -152,26 +152,26 @@ def test_a_jvm_that_does_not_answer_is_given_up(sampler, courier, monkeypatch):
     process, _ = courier("-Xrs")
     process.send_signal(signal.SIGSTOP)
     monkeypatch.setattr(jvm, "ANSWER_SECONDS", 2)
-    assert sample(sampler, process.pid).trouble == troubles.JVM_SILENT
+    assert sample(sampler, process.pid).failure == failures.JVM_SILENT
     assert not sampler.pids()
 
 
 @pytest.mark.kernel
 @pytest.mark.parametrize(
-    ("more", "trouble"), [("", troubles.JVM_DENIED), (",+setuid,+setgid,+kill", None)]
+    ("more", "failure"), [("", failures.JVM_DENIED), (",+setuid,+setgid,+kill", None)]
 )
-def test_the_capabilities_that_a_monitor_needs(courier, more, trouble):
+def test_the_capabilities_that_a_monitor_needs(courier, more, failure):
     process, port = courier()
     script = f"""
 from fastpath.monitor.symbols.symbolizer import Symbolizer
 with Symbolizer(java_stacks=True) as symbolizer:
-    print(symbolizer.sample("java", {process.pid}).result().trouble)
+    print(symbolizer.sample("java", {process.pid}).result().failure)
 """
     held = f"-all,+sys_ptrace,+dac_read_search{more}"
     rights = ["--reuid=4242", "--regid=4242", "--clear-groups"]
     rights += [f"--inh-caps={held}", f"--ambient-caps={held}"]
     command = [peer("setpriv"), *rights, sys.executable, "-c", script]
-    assert subprocess.check_output(command, text=True) == f"{trouble}\n"
+    assert subprocess.check_output(command, text=True) == f"{failure}\n"
     assert_unharmed(process, port)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from fastpath.monitor.diagnosis.verdicts import diagnose
 from fastpath.monitor.records import Bytes, Deployment, Flow, FlowKey, Frame, Stack
-from fastpath.monitor.symbols import sandbox, troubles
+from fastpath.monitor.symbols import failures, sandbox
 from fastpath.monitor.symbols.profiler import MAX_REQUESTS_A_READING, Profiler, Resolved, Subject
 from fastpath.monitor.symbols.sampling import schedule
 from fastpath.monitor.symbols.stack_table import MAX_STACKS, StackTable
@@ -71,7 +71,7 @@ def test_a_timeout_is_reported_as_one_and_is_not_final(reporting, program, monke
             patch.setattr(sandbox, "REQUEST_SECONDS", 0.1)
             patch.setattr(sandbox, "_RETRY_SECONDS", 0)
             table = StackTable(answers(profiler, copying))
-        assert note(table.stacks()) == f"No usable stack: {troubles.TIMED_OUT.words}."
+        assert note(table.stacks()) == f"No usable stack: {failures.TIMED_OUT.words}."
         table.add(None, *answers(profiler, copying))
     assert [stack.trouble for stack in table.stacks()] == [None]
     assert note(table.stacks()) is None
@@ -83,12 +83,12 @@ def test_a_parse_failure_is_reported_as_one(symbolizer, reporting, program, tmp_
     (damaged := tmp_path / "damaged").write_bytes(image)
     damaged.chmod(0o755)
     stacks = answers(Profiler(symbolizer), subject(*reporting(damaged)))
-    assert note(stacks) == f"No usable stack: {troubles.MALFORMED.words}."
+    assert note(stacks) == f"No usable stack: {failures.MALFORMED.words}."
 
 
 def test_a_process_that_has_ended_is_reported_as_such(symbolizer):
     stacks = answers(Profiler(symbolizer), subject(None, [1]))
-    assert note(stacks) == f"No usable stack: {troubles.GONE.words}."
+    assert note(stacks) == f"No usable stack: {failures.GONE.words}."
 
 
 def test_fast_calls_neither_crowd_out_a_copy_nor_go_ahead_of_it(reporting, program):

@@ -4,7 +4,7 @@ import pytest
 
 from fastpath.monitor.diagnosis.culprit import find_culprit
 from fastpath.monitor.records import Culprit
-from fastpath.monitor.symbols import troubles
+from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.symbolizer import Symbolizer
 from tests.support import conda
 from tests.support.programs import wait_for
@@ -87,5 +87,5 @@ def test_sampling_is_opt_in(symbolizer, spawn):
 def test_a_failure_is_counted(spawn):
     with Symbolizer(python_stacks=True) as symbolizer:
         sampling = symbolizer.sample("python", spawn(["sleep", "60"]).pid).result()
-        assert (sampling.stacks, sampling.trouble) == ([], troubles.PY_SPY_FAILED)
+        assert (sampling.stacks, sampling.failure) == ([], failures.PY_SPY_FAILED)
         assert symbolizer.dropped()["python_stacks_failed"] == 1

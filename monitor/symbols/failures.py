@@ -3,55 +3,57 @@
 from typing import NamedTuple
 
 
-class Trouble(NamedTuple):
+class FailureReason(NamedTuple):
     counter: str
     words: str  # they become `Stack.trouble`
 
 
 class SamplingError(Exception):
-    def __init__(self, trouble: Trouble) -> None:
-        super().__init__(trouble.words)
-        self.trouble = trouble
+    def __init__(self, failure: FailureReason) -> None:
+        super().__init__(failure.words)
+        self.failure = failure
 
 
-BUSY = Trouble("symbols_queue_full", "too many stacks were waiting for their names")
-GONE = Trouble("symbols_process_gone", "the process ended before it could be read")
-DENIED = Trouble(
+BUSY = FailureReason("symbols_queue_full", "too many stacks were waiting for their names")
+GONE = FailureReason("symbols_process_gone", "the process ended before it could be read")
+DENIED = FailureReason(
     "symbols_unreadable",
     "the monitor may not read the process, which takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
 )
-UNOPENED = Trouble("symbols_unreadable", "a file of the program could not be opened")
-MALFORMED = Trouble(
+UNOPENED = FailureReason("symbols_unreadable", "a file of the program could not be opened")
+MALFORMED = FailureReason(
     "symbols_unreadable", "a file of the program could not be parsed as 64-bit little-endian ELF"
 )
-TOO_LARGE = Trouble("symbols_unreadable", "the program's symbols are over the limit on memory")
-NO_GO_TABLE = Trouble(
+TOO_LARGE = FailureReason(
+    "symbols_unreadable", "the program's symbols are over the limit on memory"
+)
+NO_GO_TABLE = FailureReason(
     "symbols_unreadable", "the program has no line table in the format of Go 1.18 or later"
 )
-TIMED_OUT = Trouble(
+TIMED_OUT = FailureReason(
     "symbols_timed_out", "the symbol worker ran out of time on the program, and will try again"
 )
-WORKER_FAILED = Trouble(
+WORKER_FAILED = FailureReason(
     "symbols_worker_failed", "the symbol worker died or did not start, and will be started again"
 )
 
 NEVER_CAUGHT = "no sample has yet caught a thread as it moved bytes"  # which is no failure
-NO_PY_SPY = Trouble("python_stacks_failed", "py-spy is not installed")
-PY_SPY_FAILED = Trouble(
+NO_PY_SPY = FailureReason("python_stacks_failed", "py-spy is not installed")
+PY_SPY_FAILED = FailureReason(
     "python_stacks_failed",
     "py-spy could not read the process, for want of ptrace rights or support for its Python",
 )
 
 _JAVA = "java_stacks_failed"
-NOT_HOTSPOT = Trouble(_JAVA, "the process is not a HotSpot JVM")
-ATTACH_DISABLED = Trouble(_JAVA, "the JVM runs with -XX:+DisableAttachMechanism")
-JVM_NOT_READY = Trouble(_JAVA, "the JVM does not handle the signal that asks it to listen")
-JVM_WITHOUT_TMP = Trouble(_JAVA, "the JVM has no writable /tmp for its attach socket")
-FOREIGN_SOCKET = Trouble(_JAVA, "the attach socket in the JVM's /tmp is not the JVM's own")
-JVM_DENIED = Trouble(
+NOT_HOTSPOT = FailureReason(_JAVA, "the process is not a HotSpot JVM")
+ATTACH_DISABLED = FailureReason(_JAVA, "the JVM runs with -XX:+DisableAttachMechanism")
+JVM_NOT_READY = FailureReason(_JAVA, "the JVM does not handle the signal that asks it to listen")
+JVM_WITHOUT_TMP = FailureReason(_JAVA, "the JVM has no writable /tmp for its attach socket")
+FOREIGN_SOCKET = FailureReason(_JAVA, "the attach socket in the JVM's /tmp is not the JVM's own")
+JVM_DENIED = FailureReason(
     _JAVA, "the monitor may not act as the JVM's user, which takes CAP_SETUID and CAP_SETGID"
 )
-JVM_SILENT = Trouble(_JAVA, "the JVM gave no thread dump in time")
+JVM_SILENT = FailureReason(_JAVA, "the JVM gave no thread dump in time")
 
 OF_JVMS = (
     NOT_HOTSPOT,
@@ -64,13 +66,13 @@ OF_JVMS = (
 )
 OF_BINARIES = (MALFORMED, TOO_LARGE, NO_GO_TABLE)  # asking again would change nothing
 COUNTERS = (
-    *(trouble.counter for trouble in (BUSY, GONE, UNOPENED, TIMED_OUT, WORKER_FAILED)),
+    *(failure.counter for failure in (BUSY, GONE, UNOPENED, TIMED_OUT, WORKER_FAILED)),
     "python_stacks_failed",
     _JAVA,
 )
 
 
-def of_error(error: OSError) -> Trouble:
+def of_error(error: OSError) -> FailureReason:
     if isinstance(error, FileNotFoundError | ProcessLookupError):
         return GONE
     return DENIED if isinstance(error, PermissionError) else UNOPENED
