@@ -6,8 +6,8 @@ from functools import partial
 from msgspec import structs
 
 from fastpath.monitor.host.calls import is_sending
-from fastpath.monitor.host.errands import Errand, Errands
 from fastpath.monitor.host.identity import Identifier, Identity, Origin
+from fastpath.monitor.host.lookups import Lookup, Lookups
 from fastpath.monitor.inventory.pooling import merged
 from fastpath.monitor.inventory.services import LiveProcess
 from fastpath.probes.readings import Activity, Reading, Task
@@ -20,7 +20,7 @@ class Reception:
 
     def __init__(self, host: Identifier) -> None:
         self._host = host
-        self._errands = Errands()
+        self._lookups = Lookups()
         self._identities: dict[object, Identity] = {}
         self._running: dict[Origin, bool] = {}  # in this reading
         self._held: dict[int, tuple[Activity, float]] = {}
@@ -38,8 +38,8 @@ class Reception:
             else:
                 self._held[serial] = activity, now
         self._identities = {
-            **self._errands.run(
-                Errand(a.task, a.task.uid, partial(self._host.identify, a.task, a.exited, now))
+            **self._lookups.run(
+                Lookup(a.task, a.task.uid, partial(self._host.identify, a.task, a.exited, now))
                 for a, _ in self._held.values()
             )
         }
@@ -65,9 +65,9 @@ class Reception:
             return False  # the usual case, which is not worth a thread
         except PermissionError:
             pass
-        errand = Errand(origin, -1, partial(self._host.is_running, origin))
-        return bool(self._errands.run([errand]).get(origin, True))
+        lookup = Lookup(origin, -1, partial(self._host.is_running, origin))
+        return bool(self._lookups.run([lookup]).get(origin, True))
 
     def sending(self, tasks: list[Task]) -> list[bool]:
-        answers = self._errands.run(Errand(t.pid, t.uid, partial(is_sending, t.pid)) for t in tasks)
+        answers = self._lookups.run(Lookup(t.pid, t.uid, partial(is_sending, t.pid)) for t in tasks)
         return [answers.get(task.pid, False) for task in tasks]

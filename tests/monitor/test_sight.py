@@ -10,8 +10,8 @@ import pytest
 from msgspec import structs
 
 from fastpath.monitor import sight
-from fastpath.monitor.host import errands
-from fastpath.monitor.host.errands import Errand, Errands
+from fastpath.monitor.host import lookups
+from fastpath.monitor.host.lookups import Lookup, Lookups
 from fastpath.monitor.inventory.roster import MAX_SERVICES_A_USER, SPARE_SERVICES
 from fastpath.probes.abi import Drop
 from tests.support.commands import fastpath
@@ -23,12 +23,12 @@ from tests.support.traffic import Copier, Load, make_file
 
 
 def test_a_look_up_that_hangs_delays_no_other_and_is_answered_later():
-    runner, release = Errands(), threading.Event()
-    hanging = [Errand(f"stuck {n}", 1000, release.wait) for n in range(100)]
+    runner, release = Lookups(), threading.Event()
+    hanging = [Lookup(f"stuck {n}", 1000, release.wait) for n in range(100)]
     before = threading.active_count()
     for _ in range(5):
-        assert runner.run([*hanging, Errand("well", 1001, lambda: 7)]) == {"well": 7}
-    assert threading.active_count() - before <= errands.MAX_STUCK_A_USER
+        assert runner.run([*hanging, Lookup("well", 1001, lambda: 7)]) == {"well": 7}
+    assert threading.active_count() - before <= lookups.MAX_STUCK_A_USER
     release.set()
     wait_for(lambda: len(runner.run(hanging)) == 100, "the answers")
 

@@ -15,45 +15,45 @@ MAX_STUCK_A_USER = 8
 MAX_LEFT_A_RUN = 3  # after which the rest wait for the next run
 
 
-class Errand(NamedTuple):
+class Lookup(NamedTuple):
     key: Hashable
     uid: int
-    look_up: Callable[[], Any]
+    call: Callable[[], Any]
 
 
 class _Runner(threading.Thread):
-    def __init__(self, errands: deque[tuple[Errand, "Future[Any]"]]) -> None:
-        super().__init__(name="errands", daemon=True)
-        self.errands = errands
-        self.current: tuple[Errand, Future[Any]] | None = None
+    def __init__(self, lookups: deque[tuple[Lookup, "Future[Any]"]]) -> None:
+        super().__init__(name="lookups", daemon=True)
+        self.lookups = lookups
+        self.current: tuple[Lookup, Future[Any]] | None = None
 
     def run(self) -> None:
         while True:
             try:
-                errand, future = self.current = self.errands.popleft()
+                lookup, future = self.current = self.lookups.popleft()
             except IndexError:
                 return
             try:
-                future.set_result(errand.look_up())
+                future.set_result(lookup.call())
             except Exception as error:
                 future.set_exception(error)
 
 
-class Errands:
+class Lookups:
     def __init__(self) -> None:
-        self._left: dict[Hashable, tuple[Errand, Future[Any]]] = {}
+        self._left: dict[Hashable, tuple[Lookup, Future[Any]]] = {}
 
-    def run(self, errands: Iterable[Errand]) -> dict[Hashable, Any]:
+    def run(self, lookups: Iterable[Lookup]) -> dict[Hashable, Any]:
         """The results that came in time, by key. Ask again later for the rest."""
         left, self._left = self._left, {k: v for k, v in self._left.items() if not v[1].done()}
-        stuck = Counter(errand.uid for errand, _ in self._left.values())
+        stuck = Counter(lookup.uid for lookup, _ in self._left.values())
         futures: dict[Hashable, Future[Any]] = {}
-        waiting: list[tuple[Errand, Future[Any]]] = []
-        for errand in errands:
-            if errand.key in left:
-                futures[errand.key] = left[errand.key][1]
+        waiting: list[tuple[Lookup, Future[Any]]] = []
+        for lookup in lookups:
+            if lookup.key in left:
+                futures[lookup.key] = left[lookup.key][1]
             else:
-                waiting.append((errand, futures.setdefault(errand.key, Future())))
+                waiting.append((lookup, futures.setdefault(lookup.key, Future())))
         for _ in range(MAX_LEFT_A_RUN):
             waiting = [entry for entry in waiting if stuck[entry[0].uid] < MAX_STUCK_A_USER]
             if not waiting or stuck.total() >= MAX_STUCK:
@@ -67,16 +67,16 @@ class Errands:
 
     @staticmethod
     def _work_through(
-        errands: list[tuple[Errand, "Future[Any]"]],
-    ) -> tuple[tuple[Errand, "Future[Any]"] | None, list[tuple[Errand, "Future[Any]"]]]:
+        lookups: list[tuple[Lookup, "Future[Any]"]],
+    ) -> tuple[tuple[Lookup, "Future[Any]"] | None, list[tuple[Lookup, "Future[Any]"]]]:
         """Returns the one that its thread was left with, if any, and those that were not begun."""
-        runner, seen = _Runner(deque(errands)), None
+        runner, seen = _Runner(deque(lookups)), None
         runner.start()
         while True:
             runner.join(PATIENCE_SECONDS)
             if not runner.is_alive():
                 return None, []
             if seen and runner.current is seen:
-                queue, runner.errands = runner.errands, deque()
+                queue, runner.lookups = runner.lookups, deque()
                 return runner.current, list(queue)
             seen = runner.current
