@@ -114,7 +114,7 @@ class Collector:
         """Store these alerts and the changed baselines in one transaction, and tell receivers."""
         baselines, services = self.detector.baselines, self.watch.inventory.services
         changed, drifted, removed = baselines.take_changes()
-        self.store.save_figures(drifted)
+        self.store.save_later(drifted)
         if removed:
             self.store.delete(removed)
         if alerts:
@@ -197,7 +197,7 @@ class Collector:
                 self._save_at[deployment] = step.now + delay
         due = {deployment for deployment, at in self._save_at.items() if at <= step.now}
         # On a crowded host binaries become known for minutes, and each commit costs whole pages.
-        self.store.save_figures(self.records_of((due | step.inspected) - step.changed))
+        self.store.save_later(self.records_of((due | step.inspected) - step.changed))
         if records := self.records_of(step.changed):
             self.store.save(records)
         # History reads no CPU time as unknown, which is better than a part taken for the whole.

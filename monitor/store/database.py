@@ -127,7 +127,7 @@ class Store:
     def save(self, records: Iterable[Record]) -> None:
         self.writer.submit(map(rows.upsert, records))
 
-    def save_figures(self, records: Iterable[Record]) -> None:
+    def save_later(self, records: Iterable[Record]) -> None:
         """For changes that a crash may lose. The more there are, the longer they wait."""
         self.writer.hold(map(rows.upsert, records))
 

@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from fastpath.monitor.store.figures import Figures
+from fastpath.monitor.store.deferred import DeferredWrites
 from fastpath.monitor.store.rows import Write, shed, tidy
 from fastpath.monitor.store.sqlite_file import CHECK_SECONDS, SqliteFile, release_pages, used_bytes
 
@@ -29,7 +29,7 @@ class Writer:
         self._changed = threading.Condition()
         self._waiting: dict[object, Write] = {}
         self._waiting_bytes = 0
-        self._figures = Figures()
+        self._deferred = DeferredWrites()
         self._submitted = 1  # an empty first round, to prepare and tidy
         self._committed = 0
         self._transactions = 0
@@ -39,7 +39,7 @@ class Writer:
 
     @property
     def waiting(self) -> int:
-        return len(self._waiting) + len(self._figures)
+        return len(self._waiting) + len(self._deferred)
 
     @property
     def alive(self) -> bool:
@@ -50,9 +50,9 @@ class Writer:
         batch = list(writes)
         with self._changed:
             if purged := {write.key[1] for write in batch if write.key[0] == "purge"}:
-                self._figures.discard_services(purged)
+                self._deferred.discard_services(purged)
             for write in batch:
-                self._figures.discard(write.key)
+                self._deferred.discard(write.key)
                 self._forget(write.key)
                 self._waiting[write.key] = write
                 self._waiting_bytes += write.size
@@ -68,13 +68,13 @@ class Writer:
         batch = list(writes)
         with self._changed:
             for write in batch:
-                self._figures.hold(write)
+                self._deferred.hold(write)
 
     def release(self, everything: bool = False) -> None:
         """Call it once a reading."""
         with self._changed:
-            figures, writable = self._figures, not self._file.error
-            self.submit(figures.take_all() if everything else figures.take_due(writable))
+            deferred, writable = self._deferred, not self._file.error
+            self.submit(deferred.take_all() if everything else deferred.take_due(writable))
 
     def wait(self, ticket: int, timeout: float) -> bool:
         """Whether it is committed. This returns at once while writes are failing."""

@@ -1,19 +1,19 @@
-"""Running figures are written within a budget, and never over anything newer."""
+"""Deferred writes are made within a budget, and never over anything newer."""
 
 import re
 from pathlib import Path
 
 from fastpath.monitor.records import Bytes
-from fastpath.monitor.store import figures, rows, series
+from fastpath.monitor.store import deferred, rows, series
 from tests.support.programs import MIB, wait_for
 from tests.support.records import T0, deployment, service
 from tests.support.store import opened
 
 
-def test_figures_give_way_to_later_writes_and_are_written_at_the_end(tmp_path):
+def test_deferred_writes_give_way_to_later_ones_and_are_made_at_the_end(tmp_path):
     with opened(tmp_path) as store:
-        store.save_figures([service(name="old"), deployment(last_seen=1)])
-        store.save_figures([service("s2"), deployment("d2", service_id="s2")])
+        store.save_later([service(name="old"), deployment(last_seen=1)])
+        store.save_later([service("s2"), deployment("d2", service_id="s2")])
         store.save([service(name="new")])
         store.delete([service("s2")])
     with opened(tmp_path) as store:
@@ -22,10 +22,10 @@ def test_figures_give_way_to_later_writes_and_are_written_at_the_end(tmp_path):
     assert stored.deployments == [deployment(last_seen=1)]
 
 
-def test_a_few_figures_are_written_within_ten_readings(tmp_path):
+def test_a_few_deferred_writes_are_made_within_ten_readings(tmp_path):
     with opened(tmp_path) as store:
         for name in "first", "second":
-            store.save_figures([service(name=name)])
+            store.save_later([service(name=name)])
             for second in range(10):
                 store.record(T0 + second, {})
             store.writer.wait(store.writer.submit([]), 30)
@@ -33,7 +33,7 @@ def test_a_few_figures_are_written_within_ten_readings(tmp_path):
 
 
 def test_every_row_gets_its_turn_and_memory_is_bounded():
-    held, seen = figures.Figures(), set()
+    held, seen = deferred.DeferredWrites(), set()
     writes = [rows.upsert(deployment(str(n), origins=["x" * 2000])) for n in range(1000)]
     for _ in range(700):
         for write in writes:
@@ -43,7 +43,7 @@ def test_every_row_gets_its_turn_and_memory_is_bounded():
     for number in range(100):
         held.hold(rows.upsert(deployment(f"big{number}", origins=["x" * MIB])))
         held.take_due(writable=False)
-    assert sum(write.size for write in held.take_all()) <= figures.MAX_HELD_BYTES
+    assert sum(write.size for write in held.take_all()) <= deferred.MAX_HELD_BYTES
 
 
 def test_1900_active_services_write_less_than_650_mib_an_hour(tmp_path, monkeypatch):
@@ -65,7 +65,7 @@ def test_1900_active_services_write_less_than_650_mib_an_hour(tmp_path, monkeypa
         for second in range(-45, 135):
             if second == 0:
                 before = written()
-            store.save_figures(records(names[second % 20 :: 20], second))
+            store.save_later(records(names[second % 20 :: 20], second))
             store.record(T0 + second, usage, None, dict.fromkeys(names, 0.5))
             if second % 15 == 14:
                 wait_for(lambda: not store._recorder._buffer, "the history", 30, 0.01)

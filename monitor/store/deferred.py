@@ -1,4 +1,4 @@
-"""Running figures, which change all the time and are written within a budget. Pure."""
+"""Writes of rows that change all the time, deferred to stay within a budget. Pure."""
 
 from collections.abc import Container
 
@@ -11,7 +11,7 @@ MIN_READINGS_APART = 10
 MAX_HELD_BYTES = 16 << 20
 
 
-class Figures:
+class DeferredWrites:
     """The latest write of each row, with the row that has waited longest first."""
 
     def __init__(self) -> None:
