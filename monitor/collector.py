@@ -19,8 +19,7 @@ from fastpath.monitor.health import Health
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.inventory import Step
 from fastpath.monitor.inventory.services import copied_share
-from fastpath.monitor.plans.marks import Marks
-from fastpath.monitor.plans.silences import Silences
+from fastpath.monitor.marks import Marks
 from fastpath.monitor.records import (
     Alert,
     Baseline,
@@ -31,6 +30,7 @@ from fastpath.monitor.records import (
     WaitingMark,
 )
 from fastpath.monitor.sight import Lookout, Sight
+from fastpath.monitor.silences import Silences
 from fastpath.monitor.store.database import Store
 from fastpath.monitor.watch import Watch
 from fastpath.probes.reader import boot_time

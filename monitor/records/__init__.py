@@ -21,6 +21,13 @@ from fastpath.monitor.records.diagnosis import (
     Tls,
     Verdict,
 )
+from fastpath.monitor.records.marks_and_silences import (
+    MARK_SECONDS,
+    MAX_PLAN_SECONDS,
+    MAX_REASON,
+    Silence,
+    WaitingMark,
+)
 from fastpath.monitor.records.pages import (
     MAX_PAGE_ROWS,
     Group,
@@ -28,13 +35,6 @@ from fastpath.monitor.records.pages import (
     Order,
     Page,
     PageRequest,
-)
-from fastpath.monitor.records.plans import (
-    MARK_SECONDS,
-    MAX_PLAN_SECONDS,
-    MAX_REASON,
-    Silence,
-    WaitingMark,
 )
 from fastpath.monitor.records.services import Baseline, Change, Copier, Deployment, Process, Service
 from fastpath.monitor.records.status import MapUsage, Status, StoreStatus

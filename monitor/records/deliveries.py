@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fastpath.monitor.records.alerts import Alert
-from fastpath.monitor.records.plans import Silence
+from fastpath.monitor.records.marks_and_silences import Silence
 
 
 class Attempt(Struct, kw_only=True):

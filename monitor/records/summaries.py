@@ -4,8 +4,8 @@ from msgspec import Struct
 
 from fastpath.monitor.records.alerts import Alert
 from fastpath.monitor.records.deliveries import DecidingRule
+from fastpath.monitor.records.marks_and_silences import Silence
 from fastpath.monitor.records.pages import Page
-from fastpath.monitor.records.plans import Silence
 from fastpath.monitor.records.services import Baseline, Deployment, Process, Service
 from fastpath.monitor.records.traffic import Bytes, Flow
 

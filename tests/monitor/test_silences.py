@@ -4,8 +4,8 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastpath.monitor.plans.silences import Silences
 from fastpath.monitor.records import Silence
+from fastpath.monitor.silences import Silences
 from tests.support import records
 
 events = st.tuples(

@@ -1,1 +1,0 @@
-"""What an operator has announced, until it is over: silences and waiting marks. Pure."""
