@@ -85,5 +85,5 @@ def _verdict(output: bytes, errors: bytes) -> dict[str, Any]:
 
         from fastpath.cli.commands.check import gate
 
-        pytest.fail(gate.text(msgspec.convert(outcome, gate.Outcome)), pytrace=False)
+        pytest.fail(gate.text(msgspec.convert(outcome, gate.CheckResult)), pytrace=False)
     return outcome

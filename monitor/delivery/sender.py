@@ -13,7 +13,7 @@ from fastpath.monitor.delivery import formats, outbox
 from fastpath.monitor.delivery.announcement import Announcement
 from fastpath.monitor.delivery.outbox import AttemptLog, Entry, Failures
 from fastpath.monitor.delivery.target import Target
-from fastpath.monitor.delivery.transport import Outcome
+from fastpath.monitor.delivery.transport import SendResult
 from fastpath.monitor.records import ReceiverStatus
 from fastpath.monitor.store.writer import Writer
 
@@ -163,17 +163,17 @@ class Sender:
         self._rejects.new_round()
         while in_a_row < ROUND_FAILURES and (message := self._next_message()):
             alerts = [entry.decoded() for entry in message]
-            outcome = self._send(alerts, str(message[0].message_id))
+            result = self._send(alerts, str(message[0].message_id))
             with self._changed:
                 if self._stopped:
                     return
-                if outcome.delivered:
+                if result.delivered:
                     in_a_row = 0
-                    self._note_delivery(message, alerts, outcome)
+                    self._note_delivery(message, alerts, result)
                     continue
                 in_a_row += 1
-                failed.append(self._rejects.note(message, outcome.detail, time.monotonic()))
-                if not self._work_around(message, alerts, outcome, failed[-1]):
+                failed.append(self._rejects.note(message, result.detail, time.monotonic()))
+                if not self._work_around(message, alerts, result, failed[-1]):
                     break
         with self._changed:
             self._failures += len(failed)
@@ -200,24 +200,26 @@ class Sender:
             self._writer.wait(ticket, COMMIT_WAIT_SECONDS)
         return message
 
-    def _send(self, alerts: Sequence[Announcement], message_id: str) -> Outcome:
+    def _send(self, alerts: Sequence[Announcement], message_id: str) -> SendResult:
         target = self.target
         try:
-            outcome = target.send(alerts, message_id)
+            result = target.send(alerts, message_id)
         except Exception as error:
-            return Outcome(_fault(error), 500)  # like the receiver's, it may be this alert's alone
+            return SendResult(
+                _fault(error), 500
+            )  # like the receiver's, it may be this alert's alone
         with self._changed:
-            if outcome.status == 429 and outcome.retry_after and target == self.target:
-                pause = min(outcome.retry_after, MAX_RETRY_AFTER_SECONDS)
+            if result.status == 429 and result.retry_after and target == self.target:
+                pause = min(result.retry_after, MAX_RETRY_AFTER_SECONDS)
                 self._quiet_until = time.monotonic() + pause
-        return outcome
+        return result
 
     def _note_delivery(
-        self, message: Sequence[Entry], alerts: Sequence[Announcement], outcome: Outcome
+        self, message: Sequence[Entry], alerts: Sequence[Announcement], result: SendResult
     ) -> None:
         self._delivered += len(message)
         self._delivered_at = time.monotonic()
-        self._writer.submit(self._attempts.add(alerts, self.target.name, True, outcome.detail))
+        self._writer.submit(self._attempts.add(alerts, self.target.name, True, result.detail))
         self._remove(message)
         # Sent late, an earlier alert's end would end this one too, since their labels are the same.
         ids = {entry.fingerprint: entry.id for entry in message}
@@ -230,22 +232,22 @@ class Sender:
         self,
         message: Sequence[Entry],
         alerts: Sequence[Announcement],
-        outcome: Outcome,
+        result: SendResult,
         failures: Failures,
     ) -> bool:
         """False if the failure is the receiver's own, so that no other message would do better."""
         # A broken receiver rejects everything, so an alert is to blame only once another was taken.
         blamed = len(message) == 1 and self._delivered_at > failures.first_at
-        hopeless = outcome.rejected and blamed and failures.tries > PATIENCE
-        detail = f"{outcome.detail} (given up)" if hopeless else outcome.detail
+        hopeless = result.rejected and blamed and failures.tries > PATIENCE
+        detail = f"{result.detail} (given up)" if hopeless else result.detail
         self._writer.submit(self._attempts.add(alerts, self.target.name, False, detail))
-        if not outcome.reached or outcome.status == 429:
+        if not result.reached or result.status == 429:
             return False
-        if outcome.status in (None, 503) and failures.last_at - failures.first_at < OUTAGE_SECONDS:
+        if result.status in (None, 503) and failures.last_at - failures.first_at < OUTAGE_SECONDS:
             return False
         if hopeless:
-            self._drop(message, f"it takes others, but answers this with {outcome.detail}")
-        elif len(message) > 1 and (failures.tries > 1 or outcome.status == 413):
+            self._drop(message, f"it takes others, but answers this with {result.detail}")
+        elif len(message) > 1 and (failures.tries > 1 or result.status == 413):
             self._rejects.halve(message)
             self._writer.submit(entry.saving() for entry in message)
         else:
@@ -271,12 +273,12 @@ class Sender:
         alerts = [alert for alert in alerts if alert.fingerprint not in queued]
         size = formats.GROUP_LIMITS["alertmanager"]
         groups = deque(alerts[start : start + size] for start in range(0, len(alerts), size))
-        failed: list[Outcome] = []
+        failed: list[SendResult] = []
         while groups and len(failed) < ROUND_FAILURES:
             group = groups.popleft()
-            if not (outcome := self._send(group, outbox.new_message_id())).delivered:
-                failed.append(outcome)
-                if outcome.status in (None, 429, 503):
+            if not (result := self._send(group, outbox.new_message_id())).delivered:
+                failed.append(result)
+                if result.status in (None, 429, 503):
                     break
                 if half := len(group) // 2:
                     groups.extendleft([group[half:], group[:half]])

@@ -11,7 +11,7 @@ from fastpath.monitor.config.settings import Receiver
 from fastpath.monitor.delivery import chat, formats
 from fastpath.monitor.delivery.announcement import Announcement
 from fastpath.monitor.delivery.signature import webhook_headers
-from fastpath.monitor.delivery.transport import Outcome, post
+from fastpath.monitor.delivery.transport import SendResult, post
 
 Identity = tuple[str, str]  # a name and an address
 
@@ -37,7 +37,7 @@ class Target(NamedTuple):
         names = [labels.get(label) for label in ("service_name", "unit", "workload")]
         return any(any_matches(glob, names) for glob in receiver.services)
 
-    def send(self, alerts: Sequence[Announcement], message_id: str) -> Outcome:
+    def send(self, alerts: Sequence[Announcement], message_id: str) -> SendResult:
         receiver, now = self.receiver, time.time()
         body = msgspec.json.encode(self._content(alerts, now))
         headers = receiver.headers | webhook_headers(message_id, now, body, receiver.secret)

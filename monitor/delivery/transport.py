@@ -1,4 +1,4 @@
-"""One HTTP POST, bounded in time and in size, whose outcome never quotes the URL or the reply."""
+"""One HTTP POST, bounded in time and in size, whose result never quotes the URL or the reply."""
 
 import base64
 import contextlib
@@ -27,7 +27,7 @@ DRAIN_SECONDS = 0.1
 logging.getLogger("urllib3").propagate = False
 
 
-class Outcome(NamedTuple):
+class SendResult(NamedTuple):
     detail: str
     status: int | None = None
     retry_after: float | None = None
@@ -43,17 +43,17 @@ class Outcome(NamedTuple):
         return self.status in (400, 413, 422)
 
 
-def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Outcome:
+def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> SendResult:
     exchange = _Exchange(timeout)
     try:
         response = _request(urlsplit(url), body, headers, exchange)
     except ProxyError as error:
-        return Outcome(str(error), reached=False)
+        return SendResult(str(error), reached=False)
     except (HTTPError, OSError, ValueError) as error:
-        return Outcome(_reason(error, timeout), reached=exchange.connected)
+        return SendResult(_reason(error, timeout), reached=exchange.connected)
     note = " (redirects are not followed)" if 300 <= response.status < 400 else ""
     pause = re.fullmatch(r"[0-9]+(\.[0-9]+)?", response.headers.get("Retry-After", "").strip())
-    return Outcome(f"HTTP {response.status}{note}", response.status, pause and float(pause[0]))
+    return SendResult(f"HTTP {response.status}{note}", response.status, pause and float(pause[0]))
 
 
 class _Exchange:

@@ -16,7 +16,7 @@ from unittest import mock
 
 import msgspec
 
-from fastpath.cli.commands.check.gate import Outcome
+from fastpath.cli.commands.check.gate import CheckResult
 from fastpath.cli.commands.doctor.checkup import Check
 from fastpath.cli.commands.explain import Explanation
 from fastpath.cli.main import COMMANDS, main
@@ -30,7 +30,7 @@ from tests.support.programs import ROOT
 
 PAGE = ROOT / "docs" / "python.md"
 # What commands print with --json, by the name that its lines are recorded under.
-RESULTS = {"Explanation": Explanation, "Outcome": Outcome, "Check": Check}
+RESULTS = {"Explanation": Explanation, "CheckResult": CheckResult, "Check": Check}
 
 
 def interfaces():

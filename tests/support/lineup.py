@@ -10,7 +10,7 @@ import threading
 
 import msgspec
 
-from fastpath.cli.commands.check.gate import Outcome
+from fastpath.cli.commands.check.gate import CheckResult
 from tests.support import suspects
 from tests.support.programs import FASTPATH, Children, free_port, peer, wait_for_port
 
@@ -46,7 +46,7 @@ class Lineup(contextlib.ExitStack):
         if not failure:
             output, errors = self._check.communicate(timeout=120)
             assert output, errors.decode()
-            self.outcome = msgspec.convert(json.loads(output), Outcome)
+            self.outcome = msgspec.convert(json.loads(output), CheckResult)
 
     def __getitem__(self, name):
         """The busiest of that name: a server that changes its user is two programs."""

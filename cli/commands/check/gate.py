@@ -44,7 +44,7 @@ class Demand(Struct, kw_only=True):
         return self.program in (None, program) or fnmatchcase(program, self.program or "")
 
 
-class Outcome(Struct, kw_only=True):
+class CheckResult(Struct, kw_only=True):
     result: Result
     exit_code: int
     reason: str
@@ -66,12 +66,12 @@ def judge(
     command_status: int,
     dropped: dict[str, int],
     baseline: Sequence[Finding] | None = None,
-) -> Outcome:
+) -> CheckResult:
     judged = [f for f in findings if demand.names(f.program) and (f.flows or f.unseen)]
     good = {f.program: _narrowed(demand, f) for f in reversed(baseline or ())}
     result, reason, guilty = _decide(demand, judged, good, command_status)
     moved = sum((finding.bytes for finding in judged), Bytes())
-    return Outcome(
+    return CheckResult(
         result=result,
         exit_code=EXIT_CODES[result],
         reason=reason,
@@ -88,7 +88,7 @@ def judge(
     )
 
 
-def text(outcome: Outcome) -> str:
+def text(outcome: CheckResult) -> str:
     rows = [["program", "ratio", "fast", "bounced", "rebuffered (est.)", "other", "read"]]
     for finding in outcome.programs[:_SHOWN]:
         sizes = map(size, (*structs.astuple(finding.bytes), finding.read_bytes))
