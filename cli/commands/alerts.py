@@ -5,7 +5,7 @@ import argparse
 from fastpath.base.text import printable
 from fastpath.cli.arguments import connection
 from fastpath.cli.arguments.quantities import integer_between
-from fastpath.cli.output import report
+from fastpath.cli.output import render
 from fastpath.cli.output.facts import clock, evidence, labelled
 from fastpath.monitor.records import Alert, AlertDetail, Attempt, Silence
 
@@ -67,7 +67,7 @@ def _table(alerts: list[Alert], silences: list[Silence]) -> list[str]:
         ]
         for alert in alerts
     ]
-    return report.columns(rows, len(_HEADER))
+    return render.columns(rows, len(_HEADER))
 
 
 def _state(alert: Alert) -> str:
@@ -104,4 +104,4 @@ def _ratios(alert: Alert) -> str:
     ratios = alert.evidence.ratio_before, alert.evidence.ratio_now
     if ratios == (None, None):
         return "-"
-    return " -> ".join(map(report.ratio, ratios))
+    return " -> ".join(map(render.ratio, ratios))

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from fastpath.cli.arguments import quantities, watching
 from fastpath.cli.errors import CommandError
-from fastpath.cli.output import report
+from fastpath.cli.output import render
 from fastpath.cli.output.findings import STACK_SECONDS, Finding, Survey
 from fastpath.probes.scope import Scope
 
@@ -58,10 +58,10 @@ def run(args: argparse.Namespace) -> int:
     elif args.json:
         print(watching.as_json(explanation))
     if args.markdown:
-        body = report.markdown(explanation.programs[:_SHOWN], explanation.seconds)
-        _write(args.markdown, "\n".join([body, *report.drops(explanation.dropped)]))
+        body = render.markdown(explanation.programs[:_SHOWN], explanation.seconds)
+        _write(args.markdown, "\n".join([body, *render.drops(explanation.dropped)]))
     if args.folded:
-        _write(args.folded, report.folded(explanation.programs))
+        _write(args.folded, render.folded(explanation.programs))
     return 0
 
 
@@ -117,13 +117,13 @@ def _text(explanation: Explanation) -> str:
             "counted when it returns."
         )
     shown = shown or programs[:1]
-    blocks = [report.text(finding) for finding in shown] or [
+    blocks = [render.text(finding) for finding in shown] or [
         f"idle: process {explanation.pid} and its descendants wrote to no socket or file in "
         f"{explanation.seconds:.1f} s. Send it traffic, or raise --seconds."
     ]
     if hidden := len(programs) - len(shown):
         blocks.append(f"Quieter programs not shown: {hidden}. --json lists them.")
-    return "\n\n".join(blocks + report.drops(explanation.dropped))
+    return "\n\n".join(blocks + render.drops(explanation.dropped))
 
 
 def _write(path: str, text: str) -> None:

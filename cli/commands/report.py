@@ -11,7 +11,7 @@ from fastpath.base.text import printable
 from fastpath.cli.arguments import connection
 from fastpath.cli.arguments.quantities import integer_between, seconds_between
 from fastpath.cli.output.facts import clock, duration
-from fastpath.cli.output.report import code, columns, ratio
+from fastpath.cli.output.render import code, columns, ratio
 from fastpath.monitor.records import (
     MAX_HISTORY_SECONDS,
     MAX_RANKED,

@@ -5,7 +5,7 @@ import argparse
 from fastpath.base.quantities import size
 from fastpath.base.text import printable
 from fastpath.cli.arguments import connection
-from fastpath.cli.output import report
+from fastpath.cli.output import render
 from fastpath.monitor.records import ServiceSummary
 from fastpath.web.documents import ServiceList, service_entry
 
@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
         status, everyone = client.status(), client.overview().services
     shown = [summary for summary in everyone if args.all or _relays(summary)]
     shown.sort(key=lambda s: (-s.open_alerts, -s.rate.relayed, s.service.name))
-    lines = report.columns([_HEADER, *map(_row, shown)], 5) if shown else ["No services."]
+    lines = render.columns([_HEADER, *map(_row, shown)], 5) if shown else ["No services."]
     if hidden := len(everyone) - len(shown):
         lines.append(f"--all adds {hidden} that relayed nothing.")
     if not status.healthy:
@@ -49,7 +49,7 @@ def _row(summary: ServiceSummary) -> list[str]:
         service.unit or service.workload or "-",
         ", ".join(latest + waiting) or "-",
         str(summary.processes),
-        report.ratio(summary.ratio),
+        render.ratio(summary.ratio),
         f"{size(summary.rate.relayed)}/s",
         str(summary.open_alerts),
     ]

@@ -7,7 +7,7 @@ from fastpath.cli.arguments import connection
 from fastpath.cli.arguments.quantities import seconds_between
 from fastpath.cli.errors import CommandError
 from fastpath.cli.output.facts import clock
-from fastpath.cli.output.report import columns
+from fastpath.cli.output.render import columns
 from fastpath.monitor.records import MAX_PLAN_SECONDS, Silence
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from fastpath.server.bench import client
 from fastpath.server.bench.calls import count_calls
 from fastpath.server.bench.cases import EXPERIMENTS, Case, Cases
-from fastpath.server.bench.report import Bulk, Latency, Machine, Report, Spread
+from fastpath.server.bench.results import BenchRun, Bulk, Latency, Machine, Spread
 from fastpath.server.bench.rig import Command, Peer, Rig
 from fastpath.server.errors import ServerError
 
@@ -69,7 +69,7 @@ def measure(
     rounds: int,
     with_go: bool,
     progress: Progress,
-) -> Report:
+) -> BenchRun:
     notes = _caveats(rig, experiments)
     go, go_version = None, None
     if with_go and {"file", "proxy", "latency"} & set(experiments):
@@ -111,7 +111,7 @@ def measure(
                 latency.append(trial.latency())
     if any(result.calls is None for result in bulk):
         notes.append("Calls are not counted: that needs ptrace, on x86-64, arm64 or RISC-V.")
-    return Report(_machine(rig, go_version), rig.size, rounds, bulk, latency, notes)
+    return BenchRun(_machine(rig, go_version), rig.size, rounds, bulk, latency, notes)
 
 
 def _place(trial: Trial) -> tuple[int, bool]:

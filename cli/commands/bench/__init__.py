@@ -16,7 +16,7 @@ from fastpath.cli.arguments import quantities
 from fastpath.cli.commands.bench import chart, tables
 from fastpath.cli.errors import CommandError
 from fastpath.server.bench.cases import EXPERIMENTS
-from fastpath.server.bench.report import Report
+from fastpath.server.bench.results import BenchRun
 from fastpath.server.bench.rig import Rig
 from fastpath.server.bench.trials import measure
 
@@ -54,20 +54,20 @@ def run(args: argparse.Namespace) -> int:
         raise CommandError(f"cannot write {args.chart}", "give --chart a file in a writable folder")
     for number in signal.SIGTERM, signal.SIGHUP:  # unwind, so that the large file is removed
         signal.signal(number, lambda number, _: sys.exit(128 + number))
-    report = _measure(args)
+    bench = _measure(args)
     if args.json:
-        print(json.dumps(dataclasses.asdict(report), indent=2))
+        print(json.dumps(dataclasses.asdict(bench), indent=2))
     elif args.markdown:
-        print(tables.markdown(report))
+        print(tables.markdown(bench))
     else:
         console = Console(markup=False, highlight=False)
-        tables.show(report, console)
-        chart.show(report, console)
-        for sentence in tables.findings(report):
+        tables.show(bench, console)
+        chart.show(bench, console)
+        for sentence in tables.findings(bench):
             console.print(sentence)
     if args.chart:
         try:
-            args.chart.write_text(chart.html(report), encoding="utf-8")
+            args.chart.write_text(chart.html(bench), encoding="utf-8")
         except OSError as error:
             raise CommandError(
                 f"cannot write {args.chart} ({error.strerror})", "give --chart another path"
@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _measure(args: argparse.Namespace) -> Report:
+def _measure(args: argparse.Namespace) -> BenchRun:
     console = Console(stderr=True)
     columns = (
         BarColumn(),

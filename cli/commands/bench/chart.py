@@ -1,4 +1,4 @@
-"""A bench report as bars: in the terminal, or as a page that needs no network."""
+"""A bench run as bars: in the terminal, or as a page that needs no network."""
 
 import json
 from html import escape
@@ -9,13 +9,13 @@ from rich.text import Text
 
 from fastpath.cli.commands.bench.tables import setting
 from fastpath.server.bench.cases import EXPERIMENTS
-from fastpath.server.bench.report import Bulk, Report, Spread
+from fastpath.server.bench.results import BenchRun, Bulk, Spread
 
 FAST, BOUNCED, NEUTRAL = "#2a9d8f", "#e76f51", "#6c8ebf"
 
 
-def show(report: Report, console: Console) -> None:
-    results = [r for r in report.bulk if r.experiment in ("file", "proxy")] or report.bulk
+def show(bench: BenchRun, console: Console) -> None:
+    results = [r for r in bench.bulk if r.experiment in ("file", "proxy")] or bench.bulk
     if not results:
         return
     longest = max(result.cpu_ms_per_gib.median for result in results)
@@ -31,14 +31,14 @@ def show(report: Report, console: Console) -> None:
     console.print(chart, "")
 
 
-def html(report: Report) -> str:
+def html(bench: BenchRun) -> str:
     from fastpath.web.assets import plotly_script  # Flask is slow to import
 
     panels: dict[tuple[str, str], list[tuple[str, Spread, str]]] = {}
-    for bulk in report.bulk:
+    for bulk in bench.bulk:
         bar = bulk.label, bulk.cpu_ms_per_gib, _colour(bulk)
         panels.setdefault((bulk.experiment, "server CPU, ms per GiB"), []).append(bar)
-    for latency in report.latency:
+    for latency in bench.latency:
         bar = latency.label, latency.median_us, NEUTRAL
         panels.setdefault((latency.experiment, "round trip, µs"), []).append(bar)
     figures = [_figure(*panel, bars) for panel, bars in panels.items()]
@@ -46,7 +46,7 @@ def html(report: Report) -> str:
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>fastpath bench</title>'
         '<body style="font-family: sans-serif; max-width: 56rem; margin: 2rem auto">'
-        f"<h1>What bouncing costs</h1><p>{escape(' '.join([setting(report), *report.notes]))}</p>"
+        f"<h1>What bouncing costs</h1><p>{escape(' '.join([setting(bench), *bench.notes]))}</p>"
         f"{'<section></section>' * len(figures)}"
         f"<script>{plotly_script().read_text('utf-8')}</script>"
         f"<script>{as_script}.forEach((figure, n) => "

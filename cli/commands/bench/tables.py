@@ -1,4 +1,4 @@
-"""A bench report as tables and sentences, for a terminal or as Markdown."""
+"""A bench run as tables and sentences, for a terminal or as Markdown."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from fastpath.server.bench.cases import EXPERIMENTS
-from fastpath.server.bench.report import Bulk, Latency, Report, Spread
+from fastpath.server.bench.results import BenchRun, Bulk, Latency, Spread
 
 # Server CPU in ms per GiB, from Assel Meher's "Zero-copy in Go: sendfile, splice, and the cost of
 # io.Copy".
@@ -33,32 +33,32 @@ class Sheet(NamedTuple):
     rows: list[list[str]]
 
 
-def setting(report: Report) -> str:
-    machine = report.machine
+def setting(bench: BenchRun) -> str:
+    machine = bench.machine
     software = [f"Linux {machine.kernel}", machine.congestion_control, f"Python {machine.python}"]
     return (
         f"{machine.cpu}; {', '.join(filter(None, [*software, machine.go]))}. "
-        f"A warm {report.file_bytes / (1 << 20):g} MiB file over loopback, server on CPU "
+        f"A warm {bench.file_bytes / (1 << 20):g} MiB file over loopback, server on CPU "
         f"{machine.server_cpu} and client on CPU {machine.client_cpu}. "
-        f"Median (range) of {report.rounds} round{'s' * (report.rounds > 1)}."
+        f"Median (range) of {bench.rounds} round{'s' * (bench.rounds > 1)}."
     )
 
 
-def findings(report: Report) -> Iterator[str]:
-    cpu = {result.name: result.cpu_ms_per_gib for result in report.bulk}
+def findings(bench: BenchRun) -> Iterator[str]:
+    cpu = {result.name: result.cpu_ms_per_gib for result in bench.bulk}
     for name, reference, sentence in CPU_COMPARISONS:
         if name in cpu and reference in cpu:
             yield _compare(sentence, cpu[name], cpu[reference])
-    trips = {result.name: result.median_us for result in report.latency}
+    trips = {result.name: result.median_us for result in bench.latency}
     if "proxy-splice" in trips:
         sentence = "A small message takes {} as long by splice as by bouncing."
         yield _compare(sentence, trips["proxy-splice"], trips["proxy-wrapped"])
-    yield from report.notes
+    yield from bench.notes
 
 
-def show(report: Report, console: Console) -> None:
-    console.print(setting(report), end="\n\n")
-    for title, header, rows in _sheets(report):
+def show(bench: BenchRun, console: Console) -> None:
+    console.print(setting(bench), end="\n\n")
+    for title, header, rows in _sheets(bench):
         columns = [Column(header[0]), *(Column(text, justify="right") for text in header[1:])]
         table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
         for row in rows:
@@ -67,20 +67,20 @@ def show(report: Report, console: Console) -> None:
         console.print(table, "")
 
 
-def markdown(report: Report) -> str:
-    blocks = [setting(report)]
-    for title, header, rows in _sheets(report):
+def markdown(bench: BenchRun) -> str:
+    blocks = [setting(bench)]
+    for title, header, rows in _sheets(bench):
         rule = ["---", *["--:"] * (len(header) - 1)]
         blocks += [f"### {title}", "\n".join(f"| {' | '.join(r)} |" for r in (header, rule, *rows))]
-    if sentences := [f"- {sentence}" for sentence in findings(report)]:
+    if sentences := [f"- {sentence}" for sentence in findings(bench)]:
         blocks += ["### In short", "\n".join(sentences)]
     return "\n\n".join(blocks)
 
 
-def _sheets(report: Report) -> Iterator[Sheet]:
+def _sheets(bench: BenchRun) -> Iterator[Sheet]:
     for experiment, title in EXPERIMENTS.items():
-        bulk = [result for result in report.bulk if result.experiment == experiment]
-        latency = [result for result in report.latency if result.experiment == experiment]
+        bulk = [result for result in bench.bulk if result.experiment == experiment]
+        latency = [result for result in bench.latency if result.experiment == experiment]
         if bulk:
             yield _bulk_sheet(f"{title}: the large file" if latency else title, bulk)
         if latency:

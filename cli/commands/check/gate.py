@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from fastpath.base.quantities import size
 from fastpath.base.text import printable
-from fastpath.cli.output import report
+from fastpath.cli.output import render
 from fastpath.cli.output.findings import Finding, diagnosed
 from fastpath.monitor.diagnosis.symptoms import BULK_BYTES, FAST_RATIO
 from fastpath.monitor.diagnosis.weighing import Weights, weigh
@@ -92,13 +92,13 @@ def text(outcome: CheckResult) -> str:
     rows = [["program", "ratio", "fast", "bounced", "rebuffered (est.)", "other", "read"]]
     for finding in outcome.programs[:_SHOWN]:
         sizes = map(size, (*structs.astuple(finding.bytes), finding.read_bytes))
-        rows.append([printable(finding.program), report.ratio(finding.ratio), *sizes])
-    blocks = ["\n".join(report.columns(rows))] if outcome.programs else []
+        rows.append([printable(finding.program), render.ratio(finding.ratio), *sizes])
+    blocks = ["\n".join(render.columns(rows))] if outcome.programs else []
     explained = [f for name in outcome.failing for f in outcome.programs if f.program == name]
     # What passes may still be worth a look, as when every byte is read before it is sent.
     explained = explained or [f for f in outcome.programs if f.diagnosis.verdict == "inefficient"]
-    blocks += [report.text(finding, details=False) for finding in explained[:_EXPLAINED]]
-    notes = report.drops(outcome.dropped)
+    blocks += [render.text(finding, details=False) for finding in explained[:_EXPLAINED]]
+    notes = render.drops(outcome.dropped)
     notes += [
         f"{f.program} is partly unseen: its {' and '.join(f.unseen)} calls are not counted."
         for f in outcome.programs
@@ -127,7 +127,7 @@ def _decide(
         return "command_failed", f"the command {how}.", []
     moved = weigh(flow for finding in judged for flow in finding.flows)
     enough = moved.relayed >= demand.min_bytes
-    measured = f"the fast-path ratio is {report.ratio(moved.ratio)} over {size(moved.relayed)}"
+    measured = f"the fast-path ratio is {render.ratio(moved.ratio)} over {size(moved.relayed)}"
     if moved.relayed > 1.01 * sum(finding.bytes.relayed for finding in judged):
         measured += " before compression"
     fallen = [f for f in judged if f.program in good and _has_fallen(demand, good[f.program], f)]
@@ -145,7 +145,7 @@ def _decide(
         return "below_minimum", reason, _worst(slow, lambda w: w.copied + w.other) + fallen
     if fallen:
         name = fallen[0].program
-        then, now = (report.ratio(weigh(f.flows).untouched) for f in (good[name], fallen[0]))
+        then, now = (render.ratio(weigh(f.flows).untouched) for f in (good[name], fallen[0]))
         reason = f"{name} kept {now} of its bytes in the kernel, against {then} in the baseline."
         return "below_minimum", reason, fallen
     if not enough or moved.ratio is None:

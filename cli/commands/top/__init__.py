@@ -9,7 +9,7 @@ from fastpath.base.text import printable
 from fastpath.cli.arguments import options, quantities, watching
 from fastpath.cli.commands.top import process_table
 from fastpath.cli.commands.top.process_table import COLUMNS, Column
-from fastpath.cli.output import report
+from fastpath.cli.output import render
 from fastpath.monitor.inventory.window import WINDOW_READINGS
 from fastpath.monitor.watch import Watch
 from fastpath.probes.scope import Scope
@@ -85,4 +85,4 @@ def _live(watch: Watch, column: Column, args: argparse.Namespace) -> None:
 def _notes(watch: Watch) -> list[str]:
     # The table shows no stacks, so it is none the worse for those that were lost.
     dropped = {c: n for c, n in watch.dropped().items() if "stacks" not in c and "symbols" not in c}
-    return watch.probes.warnings() + report.drops(dropped)
+    return watch.probes.warnings() + render.drops(dropped)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from fastpath.base.quantities import size
 from fastpath.base.text import printable
-from fastpath.cli.output import report
+from fastpath.cli.output import render
 from fastpath.monitor.records import Process
 
 _NAME_WIDTH = 32
@@ -32,7 +32,7 @@ def _word(name: str) -> str:
 COLUMNS = (
     Column("pid", "p", "PID", lambda p: p.pid, str, descending=False),
     Column("name", "n", "NAME", lambda p: p.service, _word, descending=False),
-    Column("ratio", "r", "RATIO", lambda p: p.ratio, report.ratio, descending=False),
+    Column("ratio", "r", "RATIO", lambda p: p.ratio, render.ratio, descending=False),
     Column("fast", "f", "FAST/s", lambda p: p.rate.fast, _compact),
     Column("bounced", "b", "BOUNCED/s", lambda p: p.rate.bounced, _compact),
     Column("rebuffered", "e", "~REBUF/s", lambda p: p.rate.rebuffered, _compact),
@@ -59,7 +59,7 @@ def lines(processes: Sequence[Process]) -> list[str]:
         rows.append(["-" if value is None else column.show(value) for column, value in values])
     notes = ["", *map(_note, processes)]
     return [
-        f"{row}  {note}".rstrip() for row, note in zip(report.columns(rows, 2), notes, strict=True)
+        f"{row}  {note}".rstrip() for row, note in zip(render.columns(rows, 2), notes, strict=True)
     ]
 
 

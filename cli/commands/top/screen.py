@@ -17,7 +17,7 @@ from fastpath.base.quantities import size
 from fastpath.base.text import printable
 from fastpath.cli.commands.top import process_table
 from fastpath.cli.commands.top.process_table import COLUMNS, Column
-from fastpath.cli.output import report
+from fastpath.cli.output import render
 from fastpath.monitor.diagnosis.verdicts import FAST_RATIO
 from fastpath.monitor.records import Overview, Process
 
@@ -49,7 +49,7 @@ class Screen:
         rate = overview.rate
         lines = [
             Text(
-                f"fastpath  ratio {report.ratio(overview.ratio)}  fast {size(rate.fast)}/s  "
+                f"fastpath  ratio {render.ratio(overview.ratio)}  fast {size(rate.fast)}/s  "
                 f"bounced {size(rate.bounced)}/s  ~rebuffered {size(rate.rebuffered)}/s",
                 style="bold",
             ),

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fastpath.cli.output import report
+from fastpath.cli.output import render
 from fastpath.cli.output.findings import diagnosed
 from tests.support import golang
 from tests.support import packaged as run
@@ -143,4 +143,4 @@ def test_tls_is_the_cause_and_the_fix_suits_the_server(tmp_path, root):
         )
     nginx, site = lineup["nginx"], lineup["site"]
     assert (nginx.diagnosis.cause, site.diagnosis.cause) == ("nginx-tls", "tls-no-ktls")
-    assert "encrypts in user space" in report.text(nginx)
+    assert "encrypts in user space" in render.text(nginx)

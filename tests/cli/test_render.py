@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from fastpath.cli.arguments.quantities import byte_count
 from fastpath.cli.commands.check import gate
-from fastpath.cli.output import report
+from fastpath.cli.output import render
 from fastpath.cli.output.findings import Finding
 from fastpath.monitor.diagnosis.verdicts import diagnose
 from fastpath.monitor.records import Bytes, Flow, Frame, Stack
@@ -101,7 +101,7 @@ def test_a_port_and_a_route_narrow_the_flows():
 
 
 def test_a_ratio_is_never_rounded_up_to_the_limit():
-    assert list(map(report.ratio, [0.89999, 0.9, 1, None])) == ["0.899", "0.900", "1.000", "-"]
+    assert list(map(render.ratio, [0.89999, 0.9, 1, None])) == ["0.899", "0.900", "1.000", "-"]
 
 
 def test_sizes():
@@ -114,8 +114,8 @@ def test_hostile_names_stay_text():
     found = finding(Bytes(bounced=MIB), HOSTILE, [Stack(side="read", frames=frames, weight=5)])
     assert found.diagnosis.culprit.caller == HOSTILE
     outcome = gate.judge(gate.Demand(min_ratio=1, min_bytes=1), [found], 0, {})
-    markdown, folded = report.markdown([found], 1), report.folded([found])
-    for text in report.text(found), gate.text(outcome), markdown, folded:
+    markdown, folded = render.markdown([found], 1), render.folded([found])
+    for text in render.text(found), gate.text(outcome), markdown, folded:
         assert "\x1b" not in text
         assert "\n# " not in text
     html = MarkdownIt().render(markdown)

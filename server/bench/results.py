@@ -54,7 +54,7 @@ class Machine:
 
 
 @dataclass(frozen=True)
-class Report:
+class BenchRun:
     machine: Machine
     file_bytes: int
     rounds: int
