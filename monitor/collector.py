@@ -15,10 +15,10 @@ from fastpath.monitor.delivery.notifier import Notifier
 from fastpath.monitor.detection.baselines import number
 from fastpath.monitor.detection.detector import Detector
 from fastpath.monitor.detection.open_alerts import OpenAlert
+from fastpath.monitor.diagnosis import answers
 from fastpath.monitor.health import Health
 from fastpath.monitor.inventory.deployments import LiveDeployment
-from fastpath.monitor.inventory.inventory import Step
-from fastpath.monitor.inventory.services import copied_share
+from fastpath.monitor.inventory.steps import Step
 from fastpath.monitor.marks import Marks
 from fastpath.monitor.records import (
     Alert,
@@ -57,7 +57,9 @@ class Collector:
         )
         sight = Sight(next((a for a in self.detector.open_alerts() if not a.service_id), None))
         self.vitals = Health(watch, sight, self.detector)
-        self.lookout = Lookout(sight, lambda: (self.status(), watch.reception.overdue), self._tell)
+        self.lookout = Lookout(
+            sight, lambda: (self.status(), watch.identification.overdue), self._tell
+        )
         self._told: deque[Alert] = deque(maxlen=16)
         self.silences = Silences(
             store.read("silences", Silence), functools.partial(store.save_plan, "silences")
@@ -77,7 +79,6 @@ class Collector:
         with self.turn:
             while self._told:
                 self.detector.remember(self._told.popleft())
-            self.watch.inventory.protect(self.detector.alerting(), self.detector.once_fast())
             step = self.watch.file(reading)
             self.marks.apply(step)
             outcome = self.detector.judge(step)
@@ -143,7 +144,8 @@ class Collector:
         baseline = next((b for b in baselines if (b.route, b.port) == busiest), None)
         baseline = baseline and (baseline.replaced or baseline)
         before = baseline.cpu_ms_per_gib if baseline and number(baseline) < record.number else None
-        deployment.snapshot(before, self.watch.inventory.services[record.service_id].record.name)
+        service = self.watch.inventory.services[record.service_id]
+        deployment.snapshot().diagnosis = answers.of_deployment(service, deployment, before)
         for alert in self.detector.open_alerts(record.service_id):
             if alert.deployment_id == record.id and alert.diagnosis:
                 return structs.replace(record, diagnosis=alert.diagnosis)
@@ -202,9 +204,9 @@ class Collector:
             self.store.save(records)
         # History reads no CPU time as unknown, which is better than a part taken for the whole.
         history = {
-            service.record.id: (usage.bytes, cpu if usage.timed >= 0.9 * usage.relayed else 0.0)
+            service.record.id: (usage.bytes, cpu if usage.timed >= 0.9 * usage.weight else 0.0)
             for service, (usage, cpu) in step.usage.items()
         }
-        copying = {s.record.id: copied_share(usage) for s, (usage, _) in step.usage.items()}
-        self.store.record(step.wall, history, self._read_at and step.now - self._read_at, copying)
+        weights = {s.record.id: usage.copied for s, (usage, _) in step.usage.items()}
+        self.store.record(step.wall, history, self._read_at and step.now - self._read_at, weights)
         self._read_at = step.now

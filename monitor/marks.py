@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 from fastpath.monitor.errors import MonitorError
 from fastpath.monitor.inventory.deployments import LiveDeployment
-from fastpath.monitor.inventory.inventory import Step
 from fastpath.monitor.inventory.services import LiveService, serves
+from fastpath.monitor.inventory.steps import Step
 from fastpath.monitor.records import MARK_SECONDS, WaitingMark
 
 MAX_MARKS = 1000

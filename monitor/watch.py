@@ -6,16 +6,19 @@ import resource
 import secrets
 import time
 
+from fastpath.monitor.accounting.accounts import Accounting
+from fastpath.monitor.accounting.batching import Batcher
+from fastpath.monitor.diagnosis import answers
 from fastpath.monitor.errors import MonitorError
 from fastpath.monitor.host.calls import is_sending
 from fastpath.monitor.host.identity import Host
-from fastpath.monitor.inventory import summaries
-from fastpath.monitor.inventory.inventory import Inventory, Step
-from fastpath.monitor.inventory.pooling import Pool
-from fastpath.monitor.inventory.reception import Reception
+from fastpath.monitor.inventory.identification import Identification
+from fastpath.monitor.inventory.inventory import Inventory
+from fastpath.monitor.inventory.steps import Step
 from fastpath.monitor.records import Deployment, Overview
 from fastpath.monitor.symbols.profiler import Profiler
 from fastpath.monitor.symbols.symbolizer import Symbolizer
+from fastpath.monitor.views import summaries
 from fastpath.probes.loader import Probes
 from fastpath.probes.reader import boot_time
 from fastpath.probes.readings import Reading
@@ -55,8 +58,9 @@ class Watch:
             )
             self.profiler = Profiler(self.symbolizer)
             self._host = Host(secret or secrets.token_bytes(32))
-            self.reception = Reception(self._host)
-            self.inventory = Inventory(self.reception, boot_time())
+            self._accounting = Accounting()
+            self.identification = Identification(self._host)
+            self.inventory = Inventory(self.identification, boot_time())
             self._resources = stack.pop_all()
 
     def __enter__(self) -> "Watch":
@@ -68,21 +72,21 @@ class Watch:
     def close(self) -> None:
         self._resources.close()
 
-    def read(self, pool: Pool | None = None) -> Step:
-        """A caller that reads many times a second passes a pool, and drains it for the last."""
-        return self.file(self.gather(pool), look_for_sends=not pool)
+    def read(self, batcher: Batcher | None = None) -> Step:
+        """A caller that reads many times a second passes a batcher, drained for the last."""
+        return self.file(self.gather(batcher), look_for_sends=not batcher)
 
-    def gather(self, pool: Pool | None = None) -> Reading:
+    def gather(self, batcher: Batcher | None = None) -> Reading:
         """The slow half of `read`. It changes nothing that the other methods show."""
         reading = self.probes.read()
-        reading = pool.pass_on(reading) if pool else reading
-        return self.reception.let_in(reading, self.inventory.processes)
+        reading = batcher.pass_on(reading) if batcher else reading
+        return self.identification.let_in(reading, self.inventory.processes)
 
     def file(self, reading: Reading, look_for_sends: bool = True) -> Step:
         self.inventory.file(self.profiler.collect())
-        step = self.inventory.apply(reading, time.time())
+        step = self.inventory.apply(self._accounting.account(reading), time.time())
         if look_for_sends:
-            self.inventory.look_for_sends(self.reception.sending)
+            self.inventory.look_for_sends(self.identification.sending)
         self.profiler.submit(step.subjects, step.now)
         self.inventory.file(self.profiler.collect())
         return step
@@ -102,7 +106,9 @@ class Watch:
     def deployments(self, service_id: str) -> list[Deployment]:
         """With their totals, system calls, stacks and diagnosis. Newest first."""
         service = self.inventory.services[service_id]
-        return [d.snapshot(program=service.record.name) for d in reversed(service.deployments)]
+        for deployment in service.deployments:
+            deployment.record.diagnosis = answers.of_deployment(service, deployment)
+        return [deployment.snapshot() for deployment in reversed(service.deployments)]
 
     def warnings(self) -> list[str]:
         return self.probes.warnings() + self._host.places.warnings(boot_time())

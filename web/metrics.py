@@ -22,6 +22,7 @@ _FLOW = f"{_SERVICE} route port"
 METRICS = {
     "bytes_total": (f"{_FLOW} class", "Bytes delivered to sockets and files."),
     "calls_total": (f"{_FLOW} class", "System calls that delivered those bytes."),
+    "copied_weight_bytes_total": (_FLOW, "Each copy weighs the larger of its bytes read and sent."),
     "read_bytes_total": (_FLOW, "Bytes read into user space for that route and port."),
     "service_read_bytes_total": (_SERVICE, "All bytes read from sockets and large files."),
     "tls_info": (f"{_SERVICE} port mode errno", "Where a port encrypts: user, kernel or refused."),
@@ -138,6 +139,7 @@ def _add_service(scrape: _Scrape, summary: ServiceSummary, flows: list[Flow], ho
             scrape.add("bytes_total", getattr(flow.bytes, kind), *who, flow.route, flow.port, kind)
             scrape.add("calls_total", getattr(flow.calls, kind), *who, flow.route, flow.port, kind)
         if flow.route:
+            scrape.add("copied_weight_bytes_total", flow.copied_weight, *who, flow.route, flow.port)
             scrape.add("read_bytes_total", flow.read_bytes, *who, flow.route, flow.port)
     for port, tls in {flow.port: flow.tls for flow in flows if flow.tls}.items():
         scrape.add("tls_info", 1, *who, port, tls.mode, tls.errno)

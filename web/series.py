@@ -76,8 +76,8 @@ class SeriesBudget:
 
 
 def _series(flow: Flow) -> int:
-    """Bytes and calls by class, the bytes read, and the port's TLS state."""
-    return 2 * len(classes_of(flow)) + bool(flow.route) + bool(flow.port)
+    """Bytes and calls by class, the weight, the bytes read, and the port's TLS state."""
+    return 2 * len(classes_of(flow)) + 2 * bool(flow.route) + bool(flow.port)
 
 
 def _keys(summary: ServiceSummary) -> list[Hashable]:

@@ -134,7 +134,7 @@ def _figures(row: ServiceWaste, found: WasteReport) -> list[str]:
     cores = row.copy_cpu_seconds / max(found.watched_seconds, 1)
     times = [f"{row.copy_cpu_seconds:,.1f}", f"{cores:.3f}", f"{row.cpu_seconds:,.1f}"]
     sizes = [size(row.bytes.bounced), size(row.bytes.rebuffered)]
-    return [*(times if row.cpu_seconds else "---"), *sizes, ratio(row.bytes.ratio)]
+    return [*(times if row.cpu_seconds else "---"), *sizes, ratio(row.ratio)]
 
 
 def _where(cause: WasteCause, version: str) -> str:

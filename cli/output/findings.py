@@ -5,15 +5,14 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct, structs
 
+from fastpath.monitor.accounting.chunks import Chunks
+from fastpath.monitor.accounting.usage import sum_of
 from fastpath.monitor.diagnosis.cost import cpu_ms_per_gib
 from fastpath.monitor.diagnosis.symptoms import BULK_BYTES
 from fastpath.monitor.diagnosis.verdicts import Before, diagnose
-from fastpath.monitor.diagnosis.weighing import weigh
-from fastpath.monitor.inventory.chunks import Chunks
 from fastpath.monitor.inventory.deployments import merge_calls
 from fastpath.monitor.inventory.inventory import Inventory
 from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.inventory.summaries import process_view
 from fastpath.monitor.records import (
     BlindSpot,
     Bytes,
@@ -27,6 +26,7 @@ from fastpath.monitor.records import (
     Tls,
 )
 from fastpath.monitor.symbols.stack_table import StackTable
+from fastpath.monitor.views.summaries import process_view
 
 STACK_SECONDS = 15  # the longest wait for the last stacks, which a busy CI runner may need
 MAX_PIDS = 256  # listed for one program
@@ -74,7 +74,6 @@ class Survey:
                 seen.pids.add(process.task.pid)
             if process.unseen:
                 seen.unseen.update(process_view(self._inventory, process).unseen)
-        self._inventory.protect({service.record.id for service in self._seen})
 
     def findings(
         self, seconds: float | None = None, wanted: Callable[[FlowKey], bool] = lambda key: True
@@ -83,7 +82,7 @@ class Survey:
         sending = {process.service for process in self._inventory.sending}
         found = [
             _finding(service, self._seen.get(service, _Seen()), wanted, service in sending)
-            for service in self._inventory.services.values()
+            for service in dict.fromkeys([*self._inventory.services.values(), *self._seen])
         ]
         return sorted((diagnosed(each, seconds) for each in found), key=_volume, reverse=True)
 
@@ -103,7 +102,7 @@ def diagnosed(
         chunk_bytes=finding.chunk_bytes,
         stacks=finding.stacks,
         cpu_ms_per_gib_before=cpu_ms_per_gib(good.flows) if good else None,
-        bytes_per_second=finding.bytes.relayed / seconds if seconds else None,
+        bytes_per_second=sum_of(finding.flows).weight / seconds if seconds else None,
         program=finding.program,
         toolchain=finding.toolchain,
         changed=_changes(good, finding) if good else (),
@@ -121,9 +120,8 @@ def _tls(finding: Finding) -> Tls | None:
     """Of the port that copies most, or else of the busiest."""
 
     def load(flow: Flow) -> tuple[int, int]:
-        weights = weigh([flow])
-        copied = weights.copied + weights.other
-        return copied if copied >= BULK_BYTES else 0, weights.relayed
+        copied = flow.copied_weight + flow.bytes.other
+        return copied if copied >= BULK_BYTES else 0, flow.bytes.fast + flow.copied_weight
 
     return max(finding.flows, key=load).tls if finding.flows else None
 
@@ -148,7 +146,7 @@ def _changes(good: Finding, now: Finding) -> list[Change]:
 
 
 def _volume(finding: Finding) -> tuple[int, int]:
-    relayed = weigh(finding.flows).relayed
+    relayed = sum_of(finding.flows).weight
     return max(relayed, finding.bytes.other, finding.read_bytes), relayed
 
 
@@ -158,7 +156,7 @@ def _finding(
     flows = [
         flow for flow in service.flows.flows(service.tls) if wanted(FlowKey(flow.route, flow.port))
     ]
-    moved = sum((flow.bytes for flow in flows), Bytes())
+    usage = sum_of(flows)
     deployments = service.deployments
     inspected = [deployment for deployment in deployments if deployment.record.build_id]
     record = max(
@@ -168,9 +166,9 @@ def _finding(
     for deployment in deployments:
         keys = [key for key in deployment.flows if wanted(key)]
         for key in keys:
-            usage = deployment.flows[key]
-            if usage.bounced and (chunk := deployment.flow_chunks.get(key)):
-                chunks.add(chunk, usage.bounced_calls, usage.bounced)
+            flow = deployment.flows[key]
+            if flow.bounced and (chunk := deployment.flow_chunks.get(key)):
+                chunks.add(chunk, flow.bounced_calls, flow.bounced)
         _gather(deployment.stacks, keys, copying)
         _gather(deployment.fast_stacks, keys, fast)
     return Finding(
@@ -179,8 +177,8 @@ def _finding(
         runtime=record.runtime,
         toolchain=record.toolchain,
         build_id=record.build_id,
-        ratio=moved.ratio,
-        bytes=moved,
+        ratio=usage.ratio,
+        bytes=usage.bytes,
         chunk_bytes=chunks.most_common,
         diagnosis=Diagnosis(verdict="idle", summary=""),
         flows=flows,

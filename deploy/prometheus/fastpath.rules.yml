@@ -23,19 +23,15 @@ groups:
           * on (job, instance, service_id) group_left (host, namespace, workload)
             instance_service:fastpath_place:info
 
-      # As in the daemon, compressed bytes weigh what was read: the rest is a class of its own.
+      # The daemon's own measure: the fast bytes, and the copies' weight.
       - record: instance_class:fastpath_weight:rate5m
         expr: |
-          instance_class:fastpath_bytes:rate5m
+          instance_class:fastpath_bytes:rate5m{class="fast"}
           or label_replace(
-            (
-              sum without (port) (rate(fastpath_read_bytes_total[5m]))
-              * on (job, instance, service_id) group_left (host, namespace, workload)
-                instance_service:fastpath_place:info
-              - sum without (class) (instance_class:fastpath_bytes:rate5m{class!="fast"})
-            ) > 0
-            and ignoring (class) instance_class:fastpath_bytes:rate5m{class="rebuffered"} > 0,
-            "class", "compressed_away", "", ""
+            sum without (port) (rate(fastpath_copied_weight_bytes_total[5m]))
+            * on (job, instance, service_id) group_left (host, namespace, workload)
+              instance_service:fastpath_place:info,
+            "class", "copied", "", ""
           )
 
       - record: host:fastpath_fast_bytes:rate5m

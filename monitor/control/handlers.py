@@ -6,10 +6,10 @@ import time
 import msgspec
 
 from fastpath.monitor.collector import Collector
-from fastpath.monitor.control import canary, lookup, planning, protocol, standing, waste
-from fastpath.monitor.control.listing import Listing
+from fastpath.monitor.control import planning, protocol, standing
 from fastpath.monitor.errors import MonitorError, NotFoundError
-from fastpath.monitor.inventory import summaries
+from fastpath.monitor.gate import canary
+from fastpath.monitor.inventory import lookup
 from fastpath.monitor.inventory.services import LiveService
 from fastpath.monitor.records import (
     MAX_HISTORY_SECONDS,
@@ -21,6 +21,8 @@ from fastpath.monitor.records import (
     ServiceDetail,
     Verification,
 )
+from fastpath.monitor.views import summaries, waste
+from fastpath.monitor.views.listing import Listing
 from fastpath.probes.reader import boot_time
 
 _READING_SECONDS = 2.5
@@ -93,9 +95,7 @@ class Handlers:
 
     def _cached_overview(self) -> msgspec.Raw:
         if not self._overview or self._overview[0] != self._inventory.readings:
-            found = summaries.overview(
-                self._inventory, self._detector.open_alerts(), self._detector.once_fast()
-            )
+            found = summaries.overview(self._inventory, self._detector.open_alerts())
             self._overview = self._inventory.readings, _encoded(found)
         return self._overview[1]
 
@@ -105,8 +105,8 @@ class Handlers:
                 f"a page has 1 to {MAX_PAGE_ROWS} rows, counted from 0", "ask for another."
             )
         if not self._listing or self._listing[0] != self._inventory.readings:
-            alerts, once_fast = self._detector.open_alerts(), self._detector.once_fast()
-            self._listing = self._inventory.readings, Listing(self._inventory, alerts, once_fast)
+            alerts = self._detector.open_alerts()
+            self._listing = self._inventory.readings, Listing(self._inventory, alerts)
         return self._listing[1].page(request, self._collector.silences.active(time.time()))
 
     def _detail(self, service: LiveService) -> ServiceDetail:
@@ -119,7 +119,6 @@ class Handlers:
                 service,
                 sum(process.service is service for process in self._inventory.processes.values()),
                 sum(alert.status == "firing" for alert in alerts),
-                service_id in self._detector.once_fast(),
             ),
             deployments=[self._collector.snapshot(g) for g in reversed(service.deployments)],
             baselines=list(self._detector.baselines.of(service_id).values()),
@@ -174,7 +173,10 @@ class Handlers:
 
     def _verify(self, request: protocol.Verify) -> Verification:
         late = [] if self._await_reading() else ["its reading is late"]
-        return canary.verify(self._collector, request, [*late, *self._collector.status().blind])
+        blind = [*late, *self._collector.status().blind]
+        return canary.verify(
+            self._collector, request.service, request.version, request.max_cpu_increase, blind
+        )
 
     def _plan(self, request: _Plan) -> object:
         collector = self._collector

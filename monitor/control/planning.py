@@ -3,9 +3,10 @@
 import time
 
 from fastpath.monitor.collector import Collector
-from fastpath.monitor.control import lookup, protocol
-from fastpath.monitor.control.rollouts import why_superseded
+from fastpath.monitor.control import protocol
 from fastpath.monitor.errors import MonitorError, NotFoundError
+from fastpath.monitor.gate.rollouts import why_superseded
+from fastpath.monitor.inventory import lookup
 from fastpath.monitor.inventory.services import LiveService
 from fastpath.monitor.records import MAX_PLAN_SECONDS, MAX_REASON, Silence
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from fastpath.monitor.accounting.accountant import Outputs
 from fastpath.monitor.config.settings import Settings
 from fastpath.monitor.detection import acceptance
 from fastpath.monitor.detection import constants as c
@@ -16,10 +17,10 @@ from fastpath.monitor.detection.tracks import Track
 from fastpath.monitor.detection.watchlist import Watchlist
 from fastpath.monitor.detection.wording import raise_alert
 from fastpath.monitor.errors import MonitorError
-from fastpath.monitor.inventory.accounting import Outputs
 from fastpath.monitor.inventory.deployments import LiveDeployment
-from fastpath.monitor.inventory.inventory import Inventory, Step
+from fastpath.monitor.inventory.inventory import Inventory
 from fastpath.monitor.inventory.services import LiveService
+from fastpath.monitor.inventory.steps import Step
 from fastpath.monitor.records import Alert, Baseline, Resolution, Service
 
 MAX_PAST_ALERTS = 1000
@@ -80,13 +81,6 @@ class Detector:
         alerts = [opened.alert for group in groups for opened in group]
         alerts += [] if service_id else self._outside
         return sorted(alerts, key=lambda alert: -alert.started_at)
-
-    def alerting(self) -> set[str]:
-        return set(self._open)
-
-    def once_fast(self) -> set[str]:
-        least = self._settings.detection.fast_ratio
-        return {b.service_id for b in self.baselines if b.replaced or b.ratio >= least}
 
     def standing(
         self, deployment: LiveDeployment

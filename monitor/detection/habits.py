@@ -5,9 +5,9 @@ from collections import Counter
 
 from msgspec import structs
 
+from fastpath.monitor.accounting.outlets import Output, Way
+from fastpath.monitor.accounting.usage import Usage
 from fastpath.monitor.detection import constants as c
-from fastpath.monitor.inventory.outlets import Output, Way
-from fastpath.monitor.inventory.usage import Usage
 from fastpath.monitor.records import Baseline, Bytes, Copier, Route
 
 

@@ -38,7 +38,9 @@ class Policy(NamedTuple):
 
 def policy_for(settings: Settings, service: Service, key: FlowKey) -> Policy:
     """Every rule that matches applies; a later one overrides an earlier one."""
-    policy = Policy(settings.detection, ignore=service.name in ONE_OFF_COMMANDS)
+    policy = Policy(
+        settings.detection,
+    )
     names = [name for name in (service.name, service.unit, service.workload) if name]
     for number, rule in enumerate(settings.rules, 1):
         if rule.matches(names, *key):
@@ -52,4 +54,7 @@ def policy_for(settings: Settings, service: Service, key: FlowKey) -> Policy:
                 rule.min_ratio or policy.min_ratio,
                 (*policy.rules, number),
             )
+    named = any(settings.rules[number - 1].service != "*" for number in policy.rules)
+    if service.name in ONE_OFF_COMMANDS and not named:
+        return policy._replace(ignore=True)
     return policy

@@ -3,10 +3,10 @@
 from collections import Counter, deque
 from typing import Literal
 
+from fastpath.monitor.accounting.outlets import Output, Way
 from fastpath.monitor.detection import constants as c
 from fastpath.monitor.detection.habits import Habits
 from fastpath.monitor.detection.policy import Policy
-from fastpath.monitor.inventory.outlets import Output, Way
 
 Signal = Literal["new_copier", "displacement", "minimum"]
 # A "pending" spell shows its signal, and only lacks bytes or time.

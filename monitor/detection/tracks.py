@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from fastpath.monitor.accounting.outlets import Output, Way
+from fastpath.monitor.accounting.usage import Usage
 from fastpath.monitor.detection import constants as c
 from fastpath.monitor.detection.baselines import Place, kept_stacks, stranger_share
 from fastpath.monitor.detection.habits import Habits
 from fastpath.monitor.detection.policy import Policy
 from fastpath.monitor.detection.signals import Signal, Spell, rule
 from fastpath.monitor.inventory.deployments import LiveDeployment
-from fastpath.monitor.inventory.outlets import Output, Way
 from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.inventory.usage import Usage
 from fastpath.monitor.records import Baseline
 
 
@@ -168,8 +168,8 @@ class Track:
             yield _Measure("displacement", beyond_usual, total, tolerance, Counter())
         if policy.min_ratio:
             usage = output.usage.get(self.place.route) or Usage()
-            slow = usage.relayed - usage.fast
-            yield _Measure("minimum", slow, usage.relayed, 1 - policy.min_ratio, Counter())
+            slow = usage.copied
+            yield _Measure("minimum", slow, usage.weight, 1 - policy.min_ratio, Counter())
 
     def _measure_new_copiers(
         self, baseline: Baseline, fast: int, copied: Counter[Way], policy: Policy

@@ -4,15 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from fastpath.monitor.accounting.accountant import Outputs
+from fastpath.monitor.accounting.outlets import Outlet, Output
 from fastpath.monitor.detection import constants as c
 from fastpath.monitor.detection.baselines import POOL, Baselines, Place, number
 from fastpath.monitor.detection.policy import Policy
 from fastpath.monitor.detection.tracks import Track
-from fastpath.monitor.inventory.accounting import Outputs
 from fastpath.monitor.inventory.deployments import LiveDeployment
-from fastpath.monitor.inventory.inventory import Step
-from fastpath.monitor.inventory.outlets import Outlet, Output
 from fastpath.monitor.inventory.services import LiveService
+from fastpath.monitor.inventory.steps import Step
 from fastpath.monitor.records import Route
 
 MAX_PORTS_A_DEPLOYMENT = 256

@@ -3,11 +3,12 @@
 import hashlib
 
 from fastpath.base.quantities import size
+from fastpath.monitor.accounting.usage import Flows, total
 from fastpath.monitor.detection.baselines import POOL
 from fastpath.monitor.detection.signals import Spell, is_bounce
 from fastpath.monitor.detection.tracks import Track
+from fastpath.monitor.diagnosis import answers
 from fastpath.monitor.diagnosis.verdicts import Before, cores_wasted
-from fastpath.monitor.inventory.usage import Flows, total
 from fastpath.monitor.records import Alert, AlertName, Deployment, Evidence, FlowKey
 
 _CHANGES = {
@@ -57,13 +58,14 @@ def describe(alert: Alert, track: Track, spell: Spell, ports: int) -> None:
     alert.image = record.image
     alert.baseline_deployment_id = baseline.deployment_id if baseline else None
     alert.baseline_port = baseline.port if baseline else None
-    alert.diagnosis = deployment.diagnose(
-        track.service.record.name,
+    alert.diagnosis = answers.of_flows(
+        track.service,
+        deployment,
         flows,
         None if track.place.port == POOL else list(flows),
         chunk_bytes=chunk,
         cpu_ms_per_gib_before=before,
-        bytes_per_second=present.relayed / seconds,
+        bytes_per_second=present.weight / seconds,
         before=baseline
         and Before(
             stacks=baseline.stacks,
@@ -74,13 +76,13 @@ def describe(alert: Alert, track: Track, spell: Spell, ports: int) -> None:
         regressed=True,
     )
     alert.evidence = Evidence(
-        ratio_before=_rounded((baseline.rate.ratio or baseline.ratio) if baseline else None, 4),
+        ratio_before=_rounded(baseline.ratio if baseline else None, 4),
         ratio_now=_rounded(present.ratio, 4),
         chunk_bytes=chunk,
         cpu_ms_per_gib_before=_rounded(before, 1),
         cpu_ms_per_gib_now=_rounded(present.cpu_ms_per_gib, 1),
         cores_wasted=_rounded(
-            cores_wasted(before, present.cpu_ms_per_gib, present.relayed / seconds), 3
+            cores_wasted(before, present.cpu_ms_per_gib, present.weight / seconds), 3
         ),
         changed=list(record.changed) if deployed else [],
         culprit=alert.diagnosis.culprit,

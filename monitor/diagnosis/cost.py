@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from fastpath.base.quantities import size
-from fastpath.monitor.records import GIB, Flow, per_gib
+from fastpath.monitor.accounting.usage import sum_of
+from fastpath.monitor.records import GIB, Flow
 
 
 def cores_wasted(
@@ -17,12 +18,7 @@ def cores_wasted(
 
 def cpu_ms_per_gib(flows: Sequence[Flow]) -> float | None:
     """Of the processes as a whole, while they served these flows."""
-    costs = (
-        (f.cpu_ms_per_gib or per_gib(1000 * f.cpu_seconds, f.timed), f.bytes.relayed) for f in flows
-    )
-    timed = [(cost, count) for cost, count in costs if cost]
-    relayed = sum(count for _, count in timed)
-    return sum(cost * count for cost, count in timed) / relayed if relayed else None
+    return sum_of(flows).cpu_ms_per_gib or None
 
 
 def cost_of(flows: Sequence[Flow], before: float | None, rate: float | None) -> str | None:

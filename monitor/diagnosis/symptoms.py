@@ -1,11 +1,12 @@
 """From the counts alone: whether bytes left the fast path, and how."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 from fastpath.base.quantities import KIB
+from fastpath.monitor.accounting.usage import Usage, sum_of
 from fastpath.monitor.diagnosis.facts import Symptom
-from fastpath.monitor.diagnosis.weighing import Weights
-from fastpath.monitor.records import Syscall
+from fastpath.monitor.records import Flow, Route, Syscall
 
 FAST_RATIO = 0.96  # stricter than any alert's default, so that nothing fast can be firing
 BULK_BYTES = 1024 * KIB  # less than this, read or written from memory, is still idle
@@ -16,21 +17,39 @@ TRICKLE = 1 - FAST_RATIO
 FAST_CALLS = ("sendfile", "splice", "copy_file_range")
 
 
-def symptom_of(weights: Weights, syscalls: Sequence[Syscall], regressed: bool) -> Symptom | None:
-    copying: Symptom = "bounced" if weights.bounced >= weights.rebuffered else "rebuffered"
+def symptom_of(weights: Usage, syscalls: Sequence[Syscall], regressed: bool) -> Symptom | None:
+    copying: Symptom = "bounced" if 2 * weights.bounced >= weights.copied else "rebuffered"
     # A few MiB of copies beside generated replies are worth a verdict. In an alert they are not.
     most = max(BULK_BYTES, weights.other / 100) if regressed else BULK_BYTES
-    if weights.other >= BULK_BYTES and weights.relayed < min(TRICKLE * weights.other, most):
+    if weights.other >= BULK_BYTES and weights.weight < min(TRICKLE * weights.other, most):
         return "from_memory"
-    if weights.copied and weights.copied >= TRICKLE * weights.relayed:
+    if weights.copied and weights.copied >= TRICKLE * weights.weight:
         return copying
-    if weights.read_as_well >= max(BULK_BYTES, TRICKLE * weights.fast):
+    if weights.read_and_sent >= max(BULK_BYTES, TRICKLE * weights.fast):
         return "read_as_well"
-    if regressed and weights.other > max(weights.copied, TRICKLE * weights.relayed):
+    if regressed and weights.other > max(weights.copied, TRICKLE * weights.weight):
         return "from_memory"
     if regressed and weights.copied:
         return copying
     return "small_splices" if weights.fast and small_splice(syscalls) else None
+
+
+def shrinkage(flows: Sequence[Flow]) -> float:
+    """The bytes read for each byte that was rebuffered."""
+    usage = sum_of(flows)
+    read, written = usage.copied - usage.bounced, usage.rebuffered
+    # Of a file that is read whole and then written, the last writes may count as `other`.
+    ports = {flow.port for flow in flows if flow.bytes.rebuffered}
+    other = sum(flow.bytes.other for flow in flows if flow.port in ports)
+    return max(read / (written + (other if other <= read else 0)), 1.0) if written else 1.0
+
+
+def copying_routes(flows: Iterable[Flow]) -> list[Route | None]:
+    """Heaviest first, without those that carry only a trickle, as of requests."""
+    copied: Counter[Route | None] = Counter()
+    for flow in flows:
+        copied[flow.route] += flow.copied_weight
+    return [route for route, count in copied.most_common() if 10 * count >= copied.total() > 0]
 
 
 def busiest_fast_call(syscalls: Sequence[Syscall]) -> Syscall | None:

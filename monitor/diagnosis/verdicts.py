@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fastpath.base.quantities import size
+from fastpath.monitor.accounting.usage import Usage, sum_of
 from fastpath.monitor.diagnosis import runtimes
 from fastpath.monitor.diagnosis.catalogue import find_cause
 from fastpath.monitor.diagnosis.cost import cores_wasted, cost_of
@@ -16,12 +17,12 @@ from fastpath.monitor.diagnosis.symptoms import (
     SMALL_SPLICE_BYTES,
     TRICKLE,
     busiest_fast_call,
+    copying_routes,
+    shrinkage,
     small_splice,
     symptom_of,
 )
-from fastpath.monitor.diagnosis.weighing import Weights, copying_routes, shrinkage, weigh
 from fastpath.monitor.records import (
-    Bytes,
     Change,
     Diagnosis,
     Flow,
@@ -78,14 +79,14 @@ def diagnose(
     that a blocking fast call is under way. `regressed` says that an alert fired or a check failed
     on these bytes, so that they are explained however few of them were copied.
     """
-    weights = weigh(flows)
+    weights = sum_of(flows)
     cost = cost_of(flows, cpu_ms_per_gib_before, bytes_per_second)
     # Beside bulk that is only read, or not counted yet, a few requests are no verdict.
-    little = max(weights.relayed, weights.other) < BULK_BYTES and not regressed
+    little = max(weights.weight, weights.other) < BULK_BYTES and not regressed
     if little and sending:
         summary = "A fast call is under way. Its bytes are counted when it returns."
         return Diagnosis(verdict="sending", summary=summary, fast_call="used", tls=tls)
-    if little and read_bytes >= max(BULK_BYTES, weights.relayed / TRICKLE):
+    if little and read_bytes >= max(BULK_BYTES, weights.weight / TRICKLE):
         summary = f"{size(read_bytes)} was read into user space, and next to none was passed on."
         return Diagnosis(verdict="reading", summary=summary, tls=tls)
     symptom = symptom_of(weights, syscalls, regressed)
@@ -104,7 +105,6 @@ def diagnose(
     suitable = {name for route in routes for name in _SUITABLE[route]}
     attempts = [call for call in syscalls if call.name in suitable and call.calls]
     errno = next((c.refusal for c in attempts if c.refusal not in (None, "EAGAIN")), None)
-    delivered = sum((flow.bytes for flow in flows), Bytes())
     runtime = runtimes.recognise(runtime, stacks)
     facts = Facts(
         runtime=runtime,
@@ -125,7 +125,7 @@ def diagnose(
     )
     diagnosis = Diagnosis(
         verdict=_VERDICTS[symptom],
-        summary=_measured(facts, weights, delivered),
+        summary=_measured(facts, weights),
         copier=_copier(facts),
         fast_call="used",
         cost=cost,
@@ -158,7 +158,7 @@ def _advise(diagnosis: Diagnosis, facts: Facts, routes: Sequence[Route | None]) 
 
 
 def _without_symptom(
-    weights: Weights, syscalls: Sequence[Syscall], regressed: bool
+    weights: Usage, syscalls: Sequence[Syscall], regressed: bool
 ) -> tuple[Verdict, str]:
     if regressed:
         return (
@@ -169,7 +169,7 @@ def _without_symptom(
         used = busiest_fast_call(syscalls)
         by = f", by {used.name}" if used else ""
         summary = f"{_share(weights.fast, weights)} stayed in the kernel{by}."
-        if weights.other >= max(BULK_BYTES, TRICKLE * weights.relayed):
+        if weights.other >= max(BULK_BYTES, TRICKLE * weights.weight):
             summary += f" Beside that, {size(weights.other)} was written from memory."
         return "fast", summary
     written = f"{size(weights.other)} was written without a matching read"
@@ -185,13 +185,14 @@ def _routes(symptom: Symptom, flows: Sequence[Flow], before: Before | None) -> l
     return [max(flows, key=lambda flow: flow.bytes.fast).route]
 
 
-def _measured(facts: Facts, weights: Weights, delivered: Bytes) -> str:
+def _measured(facts: Facts, weights: Usage) -> str:
     symptom = facts.symptom
     if symptom == "bounced":
         return f"{_share(weights.bounced, weights)} bounced through a buffer in user space."
     if symptom == "rebuffered":
-        summary = f"An estimated {_share(weights.rebuffered, weights)} was rebuffered in user space"
-        left = f", and left as {size(delivered.rebuffered)}" if facts.compresses else ""
+        share = _share(weights.copied - weights.bounced, weights)
+        summary = f"An estimated {share} was rebuffered in user space"
+        left = f", and left as {size(weights.rebuffered)}" if facts.compresses else ""
         return f"{summary}{left}."
     if symptom == "from_memory":
         return (
@@ -200,13 +201,14 @@ def _measured(facts: Facts, weights: Weights, delivered: Bytes) -> str:
         )
     fast = f"{_share(weights.fast, weights)} was sent by a fast call"
     if symptom == "read_as_well":
-        return f"{fast}, but {size(weights.read_as_well)} of that was read into user space first."
+        read = size(min(weights.read_and_sent, weights.fast))
+        return f"{fast}, but {read} of that was read into user space first."
     return f"{fast}, but in splices of only {size(small_splice(facts.syscalls) or 0)} each."
 
 
-def _share(part: int, weights: Weights) -> str:
-    percent = 100 * part // weights.relayed
-    return f"{percent if percent or not part else 'Under 1'}% of {size(weights.relayed)}"
+def _share(part: int, weights: Usage) -> str:
+    percent = 100 * part // weights.weight
+    return f"{percent if percent or not part else 'Under 1'}% of {size(weights.weight)}"
 
 
 def _attempt(attempts: Sequence[Syscall], errno: str | None) -> str:

@@ -1,24 +1,20 @@
-"""Deployments: the generations of a service's processes, and what changed between them."""
+"""The running state of a deployment: one generation of a service's processes."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-from fastpath.monitor.diagnosis.verdicts import diagnose
+from fastpath.monitor.accounting.accountant import flow_key
+from fastpath.monitor.accounting.chunks import Chunks
+from fastpath.monitor.accounting.usage import Flows, Usage
 from fastpath.monitor.host.identity import Identity, Origin
-from fastpath.monitor.inventory.accounting import flow_key
-from fastpath.monitor.inventory.chunks import Chunks
 from fastpath.monitor.inventory.reloads import Signs
-from fastpath.monitor.inventory.usage import Flows, Usage
-from fastpath.monitor.records import Change, Deployment, Diagnosis, FlowKey, Stack, Syscall, Tls
+from fastpath.monitor.records import Deployment, FlowKey, Stack, Syscall, Tls
 from fastpath.monitor.symbols.stack_table import StackTable
 from fastpath.monitor.symbols.symbolizer import BinaryInfo
 from fastpath.probes.readings import Activity, Tally, unpack_calls
 
 MAX_ORIGINS = 2048
 MAX_STORED = 64  # origins, and digests of arguments
-TOGETHER_SECONDS = 2  # instances that start this close together are one deployment
 BRIEF_SECONDS = 3  # a program that ends this soon is a crash loop, or runs once a request
-ROLLOUT_SECONDS = 600
 RECENT_READINGS = 10  # with traffic; a diagnosis is of the last 10 to 20
 
 
@@ -65,7 +61,6 @@ class LiveDeployment:
         record.image = before.image
 
     def note_activity(self, activity: Activity) -> None:
-        self.calls[activity.task.serial] = activity.calls
         self.record.read_bytes += activity.read_bytes
         self._recent_read += activity.read_bytes
         for sign in activity.tls:
@@ -140,41 +135,15 @@ class LiveDeployment:
         recent.add(self._recent)
         return recent
 
+    @property
+    def recent_read_bytes(self) -> int:
+        return self._earlier_read + self._recent_read
+
     def syscalls(self) -> list[Syscall]:
         return merge_calls([*self._ended_calls, *_unpacked(self.calls.values())])
 
-    def diagnose(
-        self, program: str | None, flows: Flows, keys: Sequence[FlowKey] | None, **more: Any
-    ) -> Diagnosis:
-        """Of these flows, with the stacks of `keys`, or with all."""
-        record, ports = (
-            self.record,
-            sorted(flows, key=lambda key: flows[key].fast - flows[key].relayed),
-        )
-
-        wanted: Sequence[FlowKey | None] = keys or [None]
-
-        def sampled(table: StackTable) -> list[Stack]:
-            found = (stack for key in wanted for stack in table.stacks(key))
-            return list({(s.side, s.moved, s.frames): s for s in found}.values())
-
-        return diagnose(
-            runtime=record.runtime,
-            program=program,
-            toolchain=record.toolchain,
-            changed=record.changed,
-            flows=flows.flows(),
-            syscalls=self.syscalls(),
-            stacks=sampled(self.stacks),
-            fast_stacks=sampled(self.fast_stacks),
-            tls=self.tls.get(ports[0].port) if ports else None,
-            **more,
-        )
-
-    def snapshot(
-        self, cpu_ms_per_gib_before: float | None = None, program: str | None = None
-    ) -> Deployment:
-        """Bring the record up to date."""
+    def snapshot(self) -> Deployment:
+        """Bring the record's counts up to date."""
         record = self.record
         record.origins = [str(origin) for origin in self.origins.values()][:MAX_STORED]
         record.flows = self.flows.flows(self.tls)
@@ -182,69 +151,7 @@ class LiveDeployment:
         record.syscalls = self.syscalls()
         record.stacks = self.stacks.stacks()
         record.fast_stacks = self.fast_stacks.stacks()
-        recent = self.recent_flows()
-        if recent or not record.diagnosis:  # otherwise the stored one stands
-            record.diagnosis = self.diagnose(
-                program,
-                recent,
-                None,
-                chunk_bytes=record.chunk_bytes,
-                cpu_ms_per_gib_before=cpu_ms_per_gib_before,
-                read_bytes=self._earlier_read + self._recent_read,
-            )
         return record
-
-
-def deployment_of(
-    identity: Identity, exited: bool, deployments: Sequence[LiveDeployment]
-) -> LiveDeployment | None:
-    """The deployment that a newly executed program belongs to, or None if it starts one."""
-    origin = identity.origin
-    alike = [
-        deployment
-        for deployment in deployments
-        if deployment.record.binary_digest == identity.binary
-        and not _differ(deployment.record.image, identity.container_image)
-    ]
-    for deployment in reversed(alike):
-        together = abs(origin.started - deployment.started) <= TOGETHER_SECONDS
-        earlier = origin.started < deployment.started  # and idle until now
-        # One that is over already was a health check or the like, not a successor.
-        if deployment.record.live and (identity.is_worker or exited or together or earlier):
-            return deployment
-
-    if not alike or alike[-1] is not deployments[-1]:
-        return None
-    latest = alike[-1]
-    known = latest.record.arguments_digests
-    if latest.brief and (not identity.arguments or not known or identity.arguments in known):
-        return latest
-    rolling_out = (
-        latest.record.live
-        and not {"binary", "image"}.isdisjoint(latest.record.changed)
-        and origin.started - latest.started < ROLLOUT_SECONDS
-        and any(deployment.record.live for deployment in deployments[:-1])
-    )
-    return latest if rolling_out else None
-
-
-def what_changed(before: Deployment, after: Deployment) -> list[Change]:
-    changed: list[Change] = ["image"] if _differ(before.image, after.image) else []
-    if before.build_id and after.build_id:
-        if before.build_id != after.build_id:
-            changed.append("binary")
-    elif before.binary_digest != after.binary_digest:
-        changed.append("binary")
-    if _differ(before.toolchain, after.toolchain):
-        changed.append("toolchain")
-    if before.arguments_digests and set(after.arguments_digests) - set(before.arguments_digests):
-        changed.append("arguments")
-    return changed or ["restart"]
-
-
-def _differ(one: str | None, other: str | None) -> bool:
-    """What is not known is no difference."""
-    return bool(one and other and one != other)
 
 
 def merge_calls(syscalls: Iterable[Syscall]) -> list[Syscall]:

@@ -51,7 +51,9 @@ from fastpath.monitor.records.traffic import (
     Point,
     Route,
     Syscall,
+    copied_share,
     per_gib,
+    ratio_of,
 )
 from fastpath.monitor.records.verifications import CpuComparison, Verification
 from fastpath.monitor.records.waste import MAX_RANKED, ServiceWaste, WasteCause, WasteReport
@@ -113,5 +115,7 @@ __all__ = [
     "WaitingMark",
     "WasteCause",
     "WasteReport",
+    "copied_share",
     "per_gib",
+    "ratio_of",
 ]

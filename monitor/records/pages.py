@@ -44,12 +44,13 @@ class Group(Struct, kw_only=True):
 
 
 class Opportunity(Struct):
-    """A service that bounces much and never was fast."""
+    """A service that copies much, and has not regressed."""
 
     id: str
     name: str
     bounce_cpu_seconds: float
     chunk_bytes: int | None
+    copy_cpu_seconds: float = 0.0
 
 
 class Page(Struct, kw_only=True):

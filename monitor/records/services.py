@@ -108,3 +108,4 @@ class Service(Struct, kw_only=True):
     pending_version: str | None = None  # a mark that waits for the next deployment
     label: str | None = None  # the application that it runs, where its name is only the server's
     namespace: str | None = None  # its pods'
+    was_fast: bool = False  # a deployment of it has sent a MiB on the fast path

@@ -22,7 +22,7 @@ class ServiceSummary(Struct, kw_only=True):
     flows: list[Flow]  # since the daemon started: they only grow
     cpu_seconds: float  # likewise
     bounce_cpu_seconds: float  # likewise
-    opportunity: bool  # copies heavily and never was fast
+    opportunity: bool  # it copies much, and has not regressed
     open_alerts: int
     deployments: list[Deployment]  # the latest five, newest first, without their tables
     read_bytes: int = 0  # into user space, from sockets and large files, since the daemon started

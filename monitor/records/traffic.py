@@ -32,11 +32,6 @@ class Bytes(Struct, frozen=True, gc=False):
     def relayed(self) -> int:
         return self.fast + self.bounced + self.rebuffered
 
-    @property
-    def ratio(self) -> float | None:
-        relayed = self.relayed
-        return self.fast / relayed if relayed else None
-
 
 class FlowKey(NamedTuple):
     route: Route | None  # `other` bytes have none
@@ -56,14 +51,18 @@ class Flow(Struct, kw_only=True):
     cpu_ms_per_gib: float | None = None  # None where its processes served other flows meanwhile
     read_bytes: int = 0  # read into user space for this flow, from sockets and large files
     tls: Tls | None = None  # of the port, where there is a sign of it
-    timed_bytes: int = 0  # the relayed bytes that `cpu_seconds` covers
+    timed_bytes: int = 0  # the fast bytes and the copies' weight that `cpu_seconds` covers
+    copied_weight: int = 0  # each copy weighs the larger of what it read and what it delivered
+    read_and_sent_bytes: int = 0  # the part of `read_bytes` that a fast call then sent
 
-    @property
-    def timed(self) -> int:
-        """`timed_bytes`, also for a record from before there was such a field."""
-        if self.timed_bytes or not self.cpu_ms_per_gib:
-            return self.timed_bytes
-        return round(self.cpu_seconds * 1000 / self.cpu_ms_per_gib * GIB)
+    def __post_init__(self) -> None:
+        """Fills in what an earlier release did not store."""
+        if not self.timed_bytes and self.cpu_ms_per_gib:
+            self.timed_bytes = round(self.cpu_seconds * 1000 / self.cpu_ms_per_gib * GIB)
+        if not self.copied_weight and self.bytes.rebuffered:
+            self.copied_weight = max(self.read_bytes, self.bytes.bounced + self.bytes.rebuffered)
+            self.ratio = ratio_of(self.bytes.fast, self.copied_weight)
+        self.copied_weight = self.copied_weight or self.bytes.bounced
 
 
 class Syscall(Struct, kw_only=True):
@@ -91,6 +90,7 @@ class Point(Struct, gc=False):
     ratio: float | None
     cpu_ms_per_gib: float | None
     seconds: int = 0  # how many of the step's seconds were watched
+    copied_weight: int = 0
 
 
 class History(Struct, kw_only=True):
@@ -100,6 +100,16 @@ class History(Struct, kw_only=True):
     end: float
     step: int
     points: list[Point]
+
+
+def ratio_of(fast: float, copied_weight: float) -> float | None:
+    """The one measure."""
+    return fast / (fast + copied_weight) if fast or copied_weight else None
+
+
+def copied_share(delivered: Bytes, copied_weight: int) -> float:
+    """Of all bytes, `other` too: the part of a process's CPU that is put down to copying."""
+    return copied_weight / max(delivered.fast + copied_weight + delivered.other, 1)
 
 
 def per_gib(amount: float, relayed: int) -> float | None:

@@ -27,6 +27,8 @@ class ServiceWaste(Struct, kw_only=True):
     cpu_seconds: float
     bytes: Bytes
     causes: list[WasteCause] = []
+    copied_weight: int = 0
+    ratio: float | None = None
 
 
 class WasteReport(Struct, kw_only=True):

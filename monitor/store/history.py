@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fastpath.monitor.records import Bytes, History, Point, per_gib
+from fastpath.monitor.records import Bytes, History, Point, copied_share, per_gib, ratio_of
 from fastpath.monitor.store import series
 from fastpath.monitor.store.series import IDLE, RETENTION, Amounts, Second
 from fastpath.monitor.store.sqlite_file import (
@@ -35,6 +35,13 @@ class Total(NamedTuple):
     bytes: Bytes
     cpu_seconds: float
     copy_cpu_seconds: float
+    copied_weight: int
+
+    @classmethod
+    def of(cls, amounts: Amounts) -> "Total":
+        fast, bounced, rebuffered, other, compressed_away, cpu_us, copy_cpu_us = amounts
+        weight = bounced + rebuffered + compressed_away
+        return cls(Bytes(fast, bounced, rebuffered, other), cpu_us / 1e6, copy_cpu_us / 1e6, weight)
 
 
 class Totals(NamedTuple):
@@ -70,15 +77,11 @@ class Recorder:
         time: float,
         usage: Mapping[str, tuple[Bytes, float]],
         elapsed: float | None,
-        copying: Mapping[str, float],
+        weights: Mapping[str, int],
     ) -> None:
         services = {
-            service_id: (
-                *(b.fast, b.bounced, b.rebuffered, b.other),
-                round(cpu_seconds * 1e6),
-                round(cpu_seconds * 1e6 * copying.get(service_id, 0)),
-            )
-            for service_id, (b, cpu_seconds) in usage.items()
+            service_id: _amounts(delivered, cpu_seconds, weights.get(service_id, 0))
+            for service_id, (delivered, cpu_seconds) in usage.items()
         }
         host, packed = series.total(services.values()), msgspec.msgpack.encode(services)
         with self._lock:
@@ -136,7 +139,7 @@ class Recorder:
                 for service_id, amounts in second.services().items():
                     more = second.share(amounts, piece)
                     sums[service_id] = series.total((sums.get(service_id, IDLE), more))
-        services = {key: Total(Bytes(*a[:4]), a[4] / 1e6, a[5] / 1e6) for key, a in sums.items()}
+        services = {key: Total.of(amounts) for key, amounts in sums.items()}
         return Totals(span.start, end, watched, services)
 
     @contextlib.contextmanager
@@ -237,6 +240,20 @@ class Recorder:
             return release_pages(connection, limit_bytes + SPARE_BYTES) or trimmed > 0
 
 
+def _amounts(b: Bytes, cpu_seconds: float, weight: int) -> Amounts:
+    compressed_away = max(weight - b.bounced - b.rebuffered, 0)
+    cpu_us, copy_cpu_us = cpu_seconds * 1e6, cpu_seconds * 1e6 * copied_share(b, weight)
+    return (
+        b.fast,
+        b.bounced,
+        b.rebuffered,
+        b.other,
+        compressed_away,
+        round(cpu_us),
+        round(copy_cpu_us),
+    )
+
+
 def _read(
     connection: sqlite3.Connection,
     buffered: list[Second],
@@ -265,7 +282,8 @@ def _point(time: int, step: int, watched: int, amounts: Amounts) -> Point:
     if watched > step:
         # The clock went back, and this step was lived twice. Show the mean, not a false peak.
         amounts = [amount * step // watched for amount in amounts]
-    moved, cpu_seconds = Bytes(*amounts[:4]), amounts[4] / 1e6
+    moved, cpu_seconds, _, copied = Total.of(amounts)
     # No CPU time means that none was measured, as in a process's first second.
-    cpu_ms_per_gib = per_gib(cpu_seconds * 1000, moved.relayed) or None
-    return Point(time, moved, cpu_seconds, moved.ratio, cpu_ms_per_gib, min(watched, step))
+    cpu_ms_per_gib = per_gib(cpu_seconds * 1000, moved.fast + copied) or None
+    ratio = ratio_of(moved.fast, copied)
+    return Point(time, moved, cpu_seconds, ratio, cpu_ms_per_gib, min(watched, step), copied)

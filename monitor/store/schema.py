@@ -63,4 +63,9 @@ HISTORY = (
     ALTER TABLE steps ADD COLUMN copy_cpu_us INTEGER;
     ALTER TABLE points ADD COLUMN copy_cpu_us INTEGER;
     """,
+    """
+    -- By how much the copies' weight exceeds the bytes that they delivered.
+    ALTER TABLE steps ADD COLUMN compressed_away INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE points ADD COLUMN compressed_away INTEGER NOT NULL DEFAULT 0;
+    """,
 )

@@ -14,11 +14,9 @@ DAY = 24 * HOUR
 # How many seconds are kept at each width of step.
 RETENTION = {1: HOUR, 60: DAY, 900: 7 * DAY, HOUR: 30 * DAY}
 
-# Fast, bounced, rebuffered and other bytes, then microseconds of CPU: all, and the copying's part.
-Amounts = Sequence[int]
-IDLE = (0, 0, 0, 0, 0, 0)
-
-_COLUMNS = ("fast", "bounced", "rebuffered", "other", "cpu_us", "copy_cpu_us")
+Amounts = Sequence[int]  # in the order of these columns
+_COLUMNS = ("fast", "bounced", "rebuffered", "other", "compressed_away", "cpu_us", "copy_cpu_us")
+IDLE = (0,) * len(_COLUMNS)
 _ADD = ", ".join(f"{column} = {column} + excluded.{column}" for column in _COLUMNS)
 
 
@@ -104,14 +102,15 @@ def _add(connection: sqlite3.Connection, width: int, time: int, parts: Sequence[
             shares[number].append(second.share(amounts, piece))
     connection.execute(
         f"INSERT INTO steps (width, time, seconds, {', '.join(_COLUMNS)}) "
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) "
         f"ON CONFLICT (width, time) DO UPDATE SET seconds = seconds + excluded.seconds, {_ADD}",
         (*key, seconds, *host),
     )
     [(step, trimmed)] = _find(connection, key)
     if not trimmed:
         connection.executemany(
-            "INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
+            f"INSERT INTO points (step, series, {', '.join(_COLUMNS)}) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) "
             f"ON CONFLICT (step, series) DO UPDATE SET {_ADD}",
             [(step, number, *total(shares[number])) for number in sorted(shares)],
         )

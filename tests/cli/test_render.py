@@ -8,7 +8,7 @@ from fastpath.cli.commands.check import gate
 from fastpath.cli.output import render
 from fastpath.cli.output.findings import Finding
 from fastpath.monitor.diagnosis.verdicts import diagnose
-from fastpath.monitor.records import Bytes, Flow, Frame, Stack
+from fastpath.monitor.records import Bytes, Flow, Frame, Stack, ratio_of
 
 MIB = 1 << 20
 HOSTILE = "a`` \x1b[2J\n# <img src=x> [l](u);"
@@ -28,7 +28,7 @@ def finding(moved, program="app", stacks=()):
         pids=[1],
         toolchain=None,
         build_id=program,
-        ratio=moved.ratio,
+        ratio=ratio_of(moved.fast, moved.bounced),
         bytes=moved,
         diagnosis=diagnose(**shared),
         unseen=[],
@@ -77,7 +77,7 @@ def test_too_few_fast_bytes_accuse_no_program_that_is_fast():
 
 def test_heavy_compression_fails_and_is_not_too_little_traffic():
     packed = finding(Bytes(rebuffered=MIB // 10))
-    packed.flows[0].read_bytes = packed.read_bytes = 100 * MIB
+    packed.flows[0].copied_weight = packed.read_bytes = 100 * MIB
     outcome = gate.judge(gate.Demand(min_ratio=0.9, min_bytes=MIB), [packed], 0, {})
     assert outcome.result == "below_minimum"
     assert "100 MiB read into user space, 102 KiB delivered" in gate.text(outcome)

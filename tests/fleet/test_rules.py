@@ -53,6 +53,7 @@ def host(name, *phases, workload=None, namespace="shop", build_id="the interpret
     flow = {**service, "route": "file_to_socket", "port": "80"}
     for kind, share in ("fast", lambda ratio: ratio), ("bounced", lambda ratio: 1 - ratio):
         found.append(series("fastpath_bytes_total", counter(share), **flow, **{"class": kind}))
+    found.append(series("fastpath_copied_weight_bytes_total", counter(lambda r: 1 - r), **flow))
     for number, phase in enumerate(phases):
         label = "version" if phase[1].startswith("v") else "build_id"
         # A scrape that lacks a series marks it stale.
@@ -228,7 +229,7 @@ def test_compressed_bytes_weigh_what_was_read(expect):
     inputs = host("a", (0, "v1", 1, 9), (20, "v2", 1, 6))
     inputs += [
         beside("fastpath_bytes_total", "0x20 0+2e6x60", **{"class": "rebuffered"}),
-        beside("fastpath_read_bytes_total", "0x20 0+180e6x60"),
+        beside("fastpath_copied_weight_bytes_total", "0x20 0+180e6x60", port="81"),
     ]
     expect(inputs, regressed(19), regressed(35, "v2"))
 
@@ -240,6 +241,7 @@ def test_a_cache_that_turns_into_a_proxy(expect, proxied, alerts):
     inputs = host("a", (0, "v1", 1, 9), (20, "v2", 1, 0))
     proxy = {"route": "socket_to_socket", "class": "bounced"}
     inputs.append(beside("fastpath_bytes_total", proxied, **proxy))
+    inputs.append(beside("fastpath_copied_weight_bytes_total", proxied, route=proxy["route"]))
     expect(inputs, regressed(35), firing(35, "VersionDisplaced", "version", *alerts))
 
 

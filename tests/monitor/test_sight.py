@@ -12,7 +12,7 @@ from msgspec import structs
 from fastpath.monitor import sight
 from fastpath.monitor.host import lookups
 from fastpath.monitor.host.lookups import Lookup, Lookups
-from fastpath.monitor.inventory.roster import MAX_SERVICES_A_USER, SPARE_SERVICES
+from fastpath.monitor.inventory.service_table import MAX_SERVICES_A_USER, SPARE_SERVICES
 from fastpath.probes.abi import Drop
 from tests.support.commands import fastpath
 from tests.support.daemon import Daemon

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from fastpath.monitor.inventory.accounting import Accountant
+from fastpath.monitor.accounting.accountant import Accountant, flows_of
 from fastpath.probes.abi import Path
 from fastpath.probes.readings import unpack_calls
 
@@ -34,7 +34,7 @@ class Account:
                 self.delivered[f"{tally.path.name.lower()} {source} {target}"] += tally.bytes
                 self.delivered[f"unmatched {target}"] -= tally.reclaimed
                 self.chunks[tally.chunk] += tally.bytes
-        for usage in self._accountant.account(activity).values():
+        for usage in flows_of(self._accountant.sort(activity)).values():
             for name in ("fast", "bounced", "rebuffered", "other"):
                 self.classes[name] += getattr(usage, name)
 

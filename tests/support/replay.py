@@ -4,6 +4,7 @@ import signal
 
 from msgspec import json, structs
 
+from fastpath.monitor.accounting.accounts import Accounting
 from fastpath.monitor.config.settings import Settings
 from fastpath.monitor.detection.detector import Detector
 from fastpath.monitor.host.identity import Origin
@@ -17,7 +18,7 @@ class Replay:
     def __init__(self, settings=None):
         self.now, self.skew = 1000.0, 1.7e9
         self.settings = settings or Settings()
-        self.events = []
+        self.events, self._accounting = [], Accounting()
         self._identities, self._running, self._ending, self._signals = {}, {}, [], []
         self.inventory = Inventory(self, self.now)
         self.detector = Detector(self.inventory, self.settings, self.now)
@@ -66,8 +67,8 @@ class Replay:
             ]
             reading = Reading(self.now, self._ending + activities, self._signals)
             self._ending, self._signals = [], []
-            self.inventory.protect(self.detector.alerting(), self.detector.once_fast())
-            outcome = self.detector.judge(self.inventory.apply(reading, self.now + self.skew))
+            accounts = self._accounting.account(reading)
+            outcome = self.detector.judge(self.inventory.apply(accounts, self.now + self.skew))
             self.events += [(self.now, a.name, a.resolution) for a in outcome.resolved]
             self.events += [(self.now, new.alert.name, "firing") for new in outcome.fired]
 

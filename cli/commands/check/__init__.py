@@ -12,7 +12,7 @@ from fastpath.cli.commands.check import gate, good_run
 from fastpath.cli.commands.check.launch import HeldCommand, user_for
 from fastpath.cli.errors import CommandError
 from fastpath.cli.output.findings import STACK_SECONDS, Survey
-from fastpath.monitor.inventory.pooling import Pool
+from fastpath.monitor.accounting.batching import Batcher
 from fastpath.monitor.records import Route
 from fastpath.probes.scope import Scope
 
@@ -102,13 +102,13 @@ def run(args: argparse.Namespace) -> int:
             watch.probes.leave_out(command.pid)
         watch.symbolizer.inspect(os.getpid()).result()  # starts the worker before it is needed
         watch.symbolizer.eager = True
-        survey, pool = Survey(watch.inventory), Pool()
+        survey, batcher = Survey(watch.inventory), Batcher()
         command.release()
         for _ in _moments(command):
-            watch.read(pool)
+            watch.read(batcher)
             survey.note()
-        pool.drain()
-        watch.read(pool)
+        batcher.drain()
+        watch.read(batcher)
         survey.note()
         watch.finish_stacks(STACK_SECONDS)
         findings = survey.findings(wanted=demand.covers)

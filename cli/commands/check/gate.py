@@ -10,8 +10,8 @@ from fastpath.base.quantities import size
 from fastpath.base.text import printable
 from fastpath.cli.output import render
 from fastpath.cli.output.findings import Finding, diagnosed
+from fastpath.monitor.accounting.usage import Usage, sum_of
 from fastpath.monitor.diagnosis.symptoms import BULK_BYTES, FAST_RATIO
-from fastpath.monitor.diagnosis.weighing import Weights, weigh
 from fastpath.monitor.records import Bytes, FlowKey, Route
 
 Result = Literal["pass", "below_minimum", "too_little_traffic", "command_failed"]
@@ -70,13 +70,13 @@ def judge(
     judged = [f for f in findings if demand.names(f.program) and (f.flows or f.unseen)]
     good = {f.program: _narrowed(demand, f) for f in reversed(baseline or ())}
     result, reason, guilty = _decide(demand, judged, good, command_status)
-    moved = sum((finding.bytes for finding in judged), Bytes())
+    moved = sum_of(flow for finding in judged for flow in finding.flows)
     return CheckResult(
         result=result,
         exit_code=EXIT_CODES[result],
         reason=reason,
         ratio=moved.ratio,
-        bytes=moved,
+        bytes=moved.bytes,
         demand=demand,
         command_status=command_status,
         programs=[diagnosed(f, regressed=f in guilty, good=good.get(f.program)) for f in judged],
@@ -125,33 +125,35 @@ def _decide(
     if status:
         how = f"exited with {status}" if status > 0 else f"was ended by signal {-status}"
         return "command_failed", f"the command {how}.", []
-    moved = weigh(flow for finding in judged for flow in finding.flows)
-    enough = moved.relayed >= demand.min_bytes
-    measured = f"the fast-path ratio is {render.ratio(moved.ratio)} over {size(moved.relayed)}"
-    if moved.relayed > 1.01 * sum(finding.bytes.relayed for finding in judged):
+    moved = sum_of(flow for finding in judged for flow in finding.flows)
+    enough = moved.weight >= demand.min_bytes
+    measured = f"the fast-path ratio is {render.ratio(moved.ratio)} over {size(moved.weight)}"
+    if moved.weight > 1.01 * moved.relayed:
         measured += " before compression"
     fallen = [f for f in judged if f.program in good and _has_fallen(demand, good[f.program], f)]
     if enough and _is_below(demand, moved):
-        below = _worst([f for f in judged if _is_below(demand, weigh(f.flows))], lambda w: w.copied)
+        below = _worst(
+            [f for f in judged if _is_below(demand, sum_of(f.flows))], lambda w: w.copied
+        )
         reason = f"{measured}, below the minimum of {demand.min_ratio:g}."
         return "below_minimum", reason, below + fallen
     # Output from mmap or a cache is outside the ratio, and only these two demands catch it.
-    if moved.fast < demand.min_fast_bytes and moved.relayed + moved.other >= demand.min_bytes:
+    if moved.fast < demand.min_fast_bytes and moved.weight + moved.other >= demand.min_bytes:
         reason = (
             f"{size(moved.fast)} took the fast path, "
             f"below the minimum of {size(demand.min_fast_bytes)}."
         )
-        slow = [f for f in judged if weigh(f.flows).untouched < FAST_RATIO]
+        slow = [f for f in judged if sum_of(f.flows).untouched < FAST_RATIO]
         return "below_minimum", reason, _worst(slow, lambda w: w.copied + w.other) + fallen
     if fallen:
         name = fallen[0].program
-        then, now = (render.ratio(weigh(f.flows).untouched) for f in (good[name], fallen[0]))
+        then, now = (render.ratio(sum_of(f.flows).untouched) for f in (good[name], fallen[0]))
         reason = f"{name} kept {now} of its bytes in the kernel, against {then} in the baseline."
         return "below_minimum", reason, fallen
     if not enough or moved.ratio is None:
         narrowed = demand.program or demand.route or demand.port
         reason = (
-            f"only {size(moved.relayed)} was relayed, and a verdict needs {size(demand.min_bytes)};"
+            f"only {size(moved.weight)} was relayed, and a verdict needs {size(demand.min_bytes)};"
             f" move more data{', or check --program, --route and --port' if narrowed else ''}."
         )
         if moved.other >= max(demand.min_bytes, 1):
@@ -163,18 +165,18 @@ def _decide(
     return "pass", f"{measured}, at or above the minimum of {demand.min_ratio:g}.", []
 
 
-def _is_below(demand: Demand, weights: Weights) -> bool:
+def _is_below(demand: Demand, weights: Usage) -> bool:
     return weights.ratio is not None and weights.ratio < demand.min_ratio
 
 
 def _has_fallen(demand: Demand, good: Finding, finding: Finding) -> bool:
-    then, now = weigh(good.flows), weigh(finding.flows)
-    enough = min(then.relayed, now.relayed + now.other) >= max(demand.min_bytes, 1)
+    then, now = sum_of(good.flows), sum_of(finding.flows)
+    enough = min(then.weight, now.weight + now.other) >= max(demand.min_bytes, 1)
     return enough and then.untouched - now.untouched > demand.max_drop
 
 
-def _worst(findings: Sequence[Finding], slow: Callable[[Weights], int]) -> list[Finding]:
+def _worst(findings: Sequence[Finding], slow: Callable[[Usage], int]) -> list[Finding]:
     """The slowest first. A line of output beside the copying is not what failed."""
-    counts = [(slow(weigh(finding.flows)), finding) for finding in findings]
+    counts = [(slow(sum_of(finding.flows)), finding) for finding in findings]
     floor = min(sum(count for count, _ in counts) // 100, BULK_BYTES)
     return [f for count, f in sorted(counts, key=lambda pair: -pair[0]) if count > floor]

@@ -6,7 +6,7 @@ import pytest
 from msgspec import structs
 
 from fastpath.monitor.config.settings import Rule, Settings, Thresholds
-from fastpath.monitor.inventory.roster import MAX_SERVICES
+from fastpath.monitor.inventory.service_table import MAX_SERVICES
 from fastpath.monitor.records import FlowKey, Frame, Stack
 from tests.support.replay import Replay
 from tests.support.synthetic import IDENTITY, TASK, traffic

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from benchmarks import verdicts
 from benchmarks.synthetic_traffic import CHUNKS
 from fastpath.monitor.detection import constants
-from fastpath.monitor.inventory import roster, services
+from fastpath.monitor.inventory import service_table, services
 from tests.support.programs import MIB, ROOT
 from tests.support.replay import Replay
 from tests.support.synthetic import IDENTITY, TASK, traffic
@@ -78,10 +78,10 @@ def test_deployments_and_services_are_bounded():
     replay = run([(True, 5, 10, 0, 80)] * (services.MAX_DEPLOYMENTS + 5))
     assert len(replay.service.deployments) == services.MAX_DEPLOYMENTS
 
-    crowd = roster.MAX_SERVICES_A_USER + 7
+    crowd = service_table.MAX_SERVICES_A_USER + 7
     tasks = [replay.start(TASK, IDENTITY, service_id=str(n), uid=1000) for n in range(crowd)]
     replay.play(1, *((task, traffic(1, 0)) for task in tasks))
-    assert len(replay.inventory.services) == 1 + roster.MAX_SERVICES_A_USER
+    assert len(replay.inventory.services) == 1 + service_table.MAX_SERVICES_A_USER
     assert replay.inventory.dropped["services_full"] == 7
     assert "id" in replay.inventory.services
 

@@ -14,7 +14,7 @@ USAGE = {"zip": (Bytes(fast=30, rebuffered=10), 0.5), "idle": (Bytes(), 0.0)}
 
 def record(store, seconds):
     for second in seconds:
-        store.record(START + second, USAGE, 1, {"zip": 0.9})
+        store.record(START + second, USAGE, 1, {"zip": 270})
 
 
 @pytest.mark.parametrize(("span", "seconds"), [(20, 20), (7200, 25), (7 * 86400, 25)])
@@ -26,7 +26,18 @@ def test_written_and_buffered_seconds_each_count_once(tmp_path, span, seconds):
         totals = store.totals(span, START + 24.5)
     assert totals.watched_seconds == seconds
     moved = Bytes(fast=30 * seconds, rebuffered=10 * seconds)
-    assert totals.services["zip"] == (moved, 0.5 * seconds, pytest.approx(0.45 * seconds))
+    assert totals.services["zip"] == (
+        moved,
+        0.5 * seconds,
+        pytest.approx(0.45 * seconds),
+        270 * seconds,
+    )
+
+
+def test_the_ratio_of_a_point_is_by_weight(tmp_path):
+    with closing(Store(tmp_path, 100 << 20)) as store:
+        record(store, range(20))
+        assert {point.ratio for point in store.history("zip", 20, START + 19).points} == {0.1}
 
 
 def test_points_of_the_first_release_are_split_by_bytes(tmp_path):

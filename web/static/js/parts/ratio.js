@@ -4,7 +4,11 @@ import { h } from "../dom.js";
 import { CLASS_NAMES, CLASSES, percent, present, total } from "../format.js";
 import { tile } from "./blocks.js";
 
-export function classBar(bytes) {
+/** Rebuffered bytes are drawn at their weight, so that the bar agrees with the ratio beside it. */
+function classBar(delivered, ratio) {
+  const weight = ratio ? delivered.fast / ratio - delivered.fast - delivered.bounced : 0;
+  const rebuffered = delivered.rebuffered && Math.max(delivered.rebuffered, weight);
+  const bytes = { ...delivered, rebuffered };
   const all = total(bytes);
   const present = CLASSES.filter((name) => bytes[name]);
   const label = present.map((name) => `${percent(bytes[name] / all)} ${name}`).join(", ") || "idle";
@@ -17,7 +21,8 @@ export function classBar(bytes) {
   );
 }
 
-export const ratioBar = (ratio, bytes) => h("span.ratio", h("b", percent(ratio)), classBar(bytes));
+export const ratioBar = (ratio, bytes) =>
+  h("span.ratio", h("b", percent(ratio)), classBar(bytes, ratio));
 
 /** Of a service, or of the host. */
 export function ratioTile(figures) {
@@ -27,7 +32,11 @@ export function ratioTile(figures) {
     : figures.rate.other
       ? "nothing is relayed: all is written from memory"
       : "nothing is being relayed";
-  return tile("Fast-path ratio", percent(ratio), ratio === null ? why : classBar(figures.rate));
+  return tile(
+    "Fast-path ratio",
+    percent(ratio),
+    ratio === null ? why : classBar(figures.rate, ratio),
+  );
 }
 
 export function legend() {

@@ -47,8 +47,8 @@ function rows(sides) {
   const routeRows = (route) => [
     ...row(h("b", format.sentence(format.route({ route }))), (d) => {
       const bytes = added(on(d, route), "bytes");
-      const relayed = format.relayed(bytes);
-      return relayed ? ratioBar(bytes.fast / relayed, bytes) : "nothing relayed";
+      const weight = bytes.fast + format.sum(on(d, route).map((flow) => flow.copied_weight));
+      return weight ? ratioBar(bytes.fast / weight, bytes) : "nothing relayed";
     }),
     ...under("Relayed", (d) => format.size(format.relayed(added(on(d, route), "bytes")))),
     ...under("Calls per GiB", (d) => callsPerGib(on(d, route), format.relayed)),

@@ -50,18 +50,22 @@ function openAlerts({ alerts, page }) {
 }
 
 function totals(overview) {
-  const { rate: bytes, bounce_cores: bounceCores, page } = overview;
+  const { rate: bytes, copy_cores: copyCores, page } = overview;
   const notable = dotted(
     page.critical_alerts && `${page.critical_alerts} critical`,
     page.silences && plural(page.silences, "silence"),
   );
   return tiles(
     ratioTile(overview),
-    tile("Throughput", rate(total(bytes)), `${rate(bytes.bounced)} of it bounced`),
     tile(
-      "CPU spent bouncing",
-      [cores(bounceCores), h("small", " cores")],
-      "CPU in use × bounced share",
+      "Throughput",
+      rate(total(bytes)),
+      `${rate(bytes.bounced + bytes.rebuffered)} of it copied`,
+    ),
+    tile(
+      "CPU spent copying",
+      [cores(copyCores), h("small", " cores")],
+      "CPU in use × copied share",
     ),
     tile(
       "Open alerts",
@@ -72,21 +76,18 @@ function totals(overview) {
 }
 
 function opportunities(services) {
-  const item = ({ id, name, bounce_cpu_seconds: spent, chunk_bytes: chunk }) =>
+  const item = ({ id, name, copy_cpu_seconds: spent, chunk_bytes: chunk }) =>
     h(
       "li",
       { key: id },
       h("a", { href: serviceLink(id) }, name),
       h(
         "span.note",
-        dotted(
-          spent && `${cpuTime(spent)} of CPU spent bouncing`,
-          chunk && `${size(chunk)} chunks`,
-        ),
+        dotted(spent && `${cpuTime(spent)} of CPU spent copying`, chunk && `${size(chunk)} chunks`),
       ),
     );
   const header = {
-    note: "Services that copy heavily and were never fast",
+    note: "Services that copy heavily, and have not regressed",
     aside: h("a", { href: "report" }, "The whole report"),
   };
   return (

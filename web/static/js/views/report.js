@@ -72,9 +72,8 @@ export function draw(report) {
   ];
 }
 
-function figures({ service, copy_cpu_seconds: copying, cpu_seconds: all, bytes }, watched) {
+function figures({ service, copy_cpu_seconds: copying, cpu_seconds: all, bytes, ratio }, watched) {
   const measured = (text) => (all ? text : format.UNKNOWN);
-  const relayed = format.relayed(bytes);
   return [
     h(
       "span.wraps",
@@ -87,7 +86,7 @@ function figures({ service, copy_cpu_seconds: copying, cpu_seconds: all, bytes }
     measured(format.cpuTime(all)),
     format.size(bytes.bounced),
     format.size(bytes.rebuffered),
-    ratioBar(relayed ? bytes.fast / relayed : null, bytes),
+    ratioBar(ratio, bytes),
   ];
 }
 

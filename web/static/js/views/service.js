@@ -89,7 +89,7 @@ function heading(service) {
 }
 
 function totals(service) {
-  const { rate, bounce_cores: cores, read_bytes: read } = service;
+  const { rate, copy_cores: cores, read_bytes: read } = service;
   const { chunk, cost } = format.present(service);
   const how = rate.rebuffered > rate.bounced ? "rebuffered" : "bounced";
   const chunks = chunk && rate.bounced > rate.rebuffered ? `, in ${format.size(chunk)} reads` : "";
@@ -103,7 +103,7 @@ function totals(service) {
     tile(
       "CPU per GiB",
       format.milliseconds(cost),
-      cores > 0 ? `${format.cores(cores)} cores spent bouncing` : "of all its processes",
+      cores > 0 ? `${format.cores(cores)} cores spent copying` : "of all its processes",
     ),
     tile("Read into user space", format.size(read), "since the monitor started"),
   );

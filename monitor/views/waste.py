@@ -5,13 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import structs
 
-from fastpath.monitor.control.lookup import Services
+from fastpath.monitor.diagnosis import answers
 from fastpath.monitor.diagnosis.catalogue import FAMILIES
-from fastpath.monitor.diagnosis.weighing import weigh
 from fastpath.monitor.inventory.deployments import LiveDeployment
+from fastpath.monitor.inventory.lookup import Services
 from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.inventory.usage import Flows
-from fastpath.monitor.records import Alert, Diagnosis, ServiceWaste, WasteCause, WasteReport
+from fastpath.monitor.records import (
+    Alert,
+    Diagnosis,
+    ServiceWaste,
+    WasteCause,
+    WasteReport,
+    ratio_of,
+)
 from fastpath.monitor.store.history import Totals
 
 LEAST_BYTES = 1 << 20
@@ -31,14 +37,14 @@ def rank(totals: Totals, services: Services, alerts: Sequence[Alert], limit: int
             copy_cpu_seconds=total.copy_cpu_seconds,
             cpu_seconds=total.cpu_seconds,
             bytes=total.bytes,
+            copied_weight=total.copied_weight,
+            ratio=ratio_of(total.bytes.fast, total.copied_weight),
         )
         for service_id, total in totals.services.items()
         if service_id in services
-        # Compression can leave few bytes of much work.
-        if total.bytes.bounced + total.bytes.rebuffered >= LEAST_BYTES
-        or total.copy_cpu_seconds >= 0.1
+        if total.copied_weight >= LEAST_BYTES or total.copy_cpu_seconds >= 0.1
     ]
-    rows.sort(key=lambda row: (-row.copy_cpu_seconds, row.bytes.fast - row.bytes.relayed))
+    rows.sort(key=lambda row: (-row.copy_cpu_seconds, -row.copied_weight))
     for row in rows[:limit]:
         row.causes = _causes(services[row.service.id], totals.start, alerts)
     return WasteReport(
@@ -58,7 +64,7 @@ def _causes(service: LiveService, start: float, alerts: Sequence[Alert]) -> list
         if part := _part_since(deployment, start):
             for flow in deployment.flows.flows():
                 shares = ports[flow.port]
-                shares[deployment] = shares.get(deployment, 0) + part * weigh([flow]).copied
+                shares[deployment] = shares.get(deployment, 0) + part * flow.copied_weight
     weights = {port: sum(shares.values()) for port, shares in ports.items()}
     everything, causes = sum(weights.values()), list[WasteCause]()
     for port in sorted(weights, key=lambda port: -weights[port])[:MAX_CAUSES]:
@@ -94,12 +100,4 @@ def _diagnose(
     for alert in alerts:
         if alert.diagnosis and (alert.deployment_id, alert.port) == (deployment.record.id, port):
             return alert.diagnosis
-    flows = Flows({k: u for k, u in deployment.flows.items() if k.port == port and u.relayed})
-    chunks = (deployment.flow_chunks.get(key) for key in flows)
-    return deployment.diagnose(
-        service.record.name,
-        flows,
-        list(flows),
-        chunk_bytes=next(filter(None, chunks), deployment.chunks.most_common),
-        regressed=True,  # so that the copying is explained, however much else is fast
-    )
+    return answers.of_port(service, deployment, port)

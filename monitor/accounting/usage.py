@@ -1,10 +1,10 @@
-"""Bytes, calls and CPU that add up: over a reading, a spell or a whole deployment."""
+"""Bytes, calls and CPU that add up: over a reading, a minute or a whole deployment."""
 
 from collections.abc import Iterable, Mapping
 
 from msgspec import Struct, structs
 
-from fastpath.monitor.records import Bytes, Flow, FlowKey, Tls, per_gib
+from fastpath.monitor.records import Bytes, Flow, FlowKey, Tls, per_gib, ratio_of
 
 _MAX_SHARED = 0.1  # of a flow's bytes; beyond it, the flow's CPU time is not known
 
@@ -20,8 +20,10 @@ class Usage(Struct, gc=False):
     other_calls: int = 0
     read: int = 0  # into user space, from sockets and large files
     cpu_seconds: float = 0.0
-    timed: int = 0  # the relayed bytes that `cpu_seconds` was measured over
-    shared: int = 0  # those of them that moved while their process served other flows too
+    timed: int = 0  # the weight that `cpu_seconds` was measured over
+    shared: int = 0  # the part of that which moved while its process served other flows too
+    copied: int = 0  # the copies' weight: for each, the larger of what it read and delivered
+    read_and_sent: int = 0  # read into user space, and then sent by a fast call all the same
 
     def add(self, more: "Usage") -> None:
         # Spelled out, because this runs for every busy process in every reading.
@@ -37,6 +39,8 @@ class Usage(Struct, gc=False):
         self.cpu_seconds += more.cpu_seconds
         self.timed += more.timed
         self.shared += more.shared
+        self.copied += more.copied
+        self.read_and_sent += more.read_and_sent
 
     def halved(self) -> "Usage":
         return Usage(*(type(value)(value / 2) for value in structs.astuple(self)))
@@ -46,8 +50,17 @@ class Usage(Struct, gc=False):
         return self.fast + self.bounced + self.rebuffered
 
     @property
+    def weight(self) -> int:
+        return self.fast + self.copied
+
+    @property
     def ratio(self) -> float | None:
-        return self.fast / self.relayed if self.relayed else None
+        return ratio_of(self.fast, self.copied)
+
+    @property
+    def untouched(self) -> float:
+        """The share of all bytes, `other` too, that never were in user space."""
+        return max(self.fast - self.read_and_sent, 0) / max(self.weight + self.other, 1)
 
     @property
     def bytes(self) -> Bytes:
@@ -68,18 +81,21 @@ class Usage(Struct, gc=False):
             tls=tls,
             cpu_seconds=self.cpu_seconds,
             ratio=self.ratio,
-            calls_per_gib=per_gib(calls.relayed, self.relayed),
+            calls_per_gib=per_gib(calls.relayed, self.weight),
             cpu_ms_per_gib=None if self.shared > _MAX_SHARED * self.timed else self.cpu_ms_per_gib,
             timed_bytes=self.timed,
+            copied_weight=self.copied,
+            read_and_sent_bytes=self.read_and_sent,
         )
 
     @classmethod
     def from_flow(cls, flow: Flow) -> "Usage":
         usage = cls(*structs.astuple(flow.bytes), *structs.astuple(flow.calls))
-        usage.read = flow.read_bytes
-        if flow.timed:
-            usage.cpu_seconds, usage.timed = flow.cpu_seconds, flow.timed
-            usage.shared = flow.timed if flow.cpu_ms_per_gib is None else 0
+        usage.read, usage.read_and_sent = flow.read_bytes, flow.read_and_sent_bytes
+        usage.copied = flow.copied_weight
+        if flow.timed_bytes:
+            usage.cpu_seconds, usage.timed = flow.cpu_seconds, flow.timed_bytes
+            usage.shared = flow.timed_bytes if flow.cpu_ms_per_gib is None else 0
         return usage
 
 
@@ -88,6 +104,10 @@ def total(usages: Iterable[Usage]) -> Usage:
     for usage in usages:
         result.add(usage)
     return result
+
+
+def sum_of(flows: Iterable[Flow]) -> Usage:
+    return total(map(Usage.from_flow, flows))
 
 
 class Flows(dict[FlowKey, Usage]):
@@ -108,4 +128,6 @@ class Flows(dict[FlowKey, Usage]):
         flows = [
             usage.as_flow(key, tls.get(key.port) if tls else None) for key, usage in self.items()
         ]
-        return sorted(flows, key=lambda flow: (-flow.bytes.relayed, -flow.bytes.other))
+        return sorted(
+            flows, key=lambda flow: (-flow.bytes.fast - flow.copied_weight, -flow.bytes.other)
+        )

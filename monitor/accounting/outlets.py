@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from fastpath.monitor.inventory.usage import Usage
+from fastpath.monitor.accounting.usage import Usage
 from fastpath.monitor.records import Route
 
 # `rebuffered` was seen in one thread, from the read to the write. `estimated` only looks like it.

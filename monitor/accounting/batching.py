@@ -1,16 +1,16 @@
-"""Pools the counts of frequent readings into seconds, over which rebuffering is judged. Pure."""
+"""Gathers the counts of frequent readings into seconds, over which rebuffering is judged. Pure."""
 
 import math
 
 from msgspec import structs
 
-from fastpath.monitor.inventory.chunks import bucket_of
+from fastpath.monitor.accounting.chunks import bucket_of
 from fastpath.probes.readings import Activity, Reading, Tally
 
 MAX_STACKS = 64  # of one task that is held
 
 
-class Pool:
+class Batcher:
     """Holds counts back. New tasks, stacks and exits cannot wait, and go through at once."""
 
     def __init__(self) -> None:

@@ -5,17 +5,17 @@ from functools import partial
 
 from msgspec import structs
 
+from fastpath.monitor.accounting.batching import merged
 from fastpath.monitor.host.calls import is_sending
 from fastpath.monitor.host.identity import Identifier, Identity, Origin
 from fastpath.monitor.host.lookups import Lookup, Lookups
-from fastpath.monitor.inventory.pooling import merged
-from fastpath.monitor.inventory.services import LiveProcess
+from fastpath.monitor.inventory.processes import LiveProcess
 from fastpath.probes.readings import Activity, Reading, Task
 
 LATE_SECONDS = 3
 
 
-class Reception:
+class Identification:
     """An identifier that never keeps its caller waiting for long. No held byte is lost."""
 
     def __init__(self, host: Identifier) -> None:

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from fastpath.monitor.inventory.outlets import Aside, How, Outlet, Output, Way, chunk_class
-from fastpath.monitor.inventory.usage import Flows
+from fastpath.monitor.accounting.outlets import Aside, How, Outlet, Output, Way, chunk_class
+from fastpath.monitor.accounting.usage import Flows
 from fastpath.monitor.records import FlowKey, Route
 from fastpath.probes.abi import Kind, Path
 from fastpath.probes.readings import Activity, StackSample, Tally
@@ -48,9 +48,6 @@ class Accountant:
     def __init__(self) -> None:
         self._owed = 0  # pieces that were reported before they proved to be a bounce
         self._streaming = False
-
-    def account(self, activity: Activity) -> Flows:
-        return flows_of(self.sort(activity))
 
     def sort(self, activity: Activity) -> Outputs:
         outputs: Outputs = defaultdict(Output)
@@ -145,10 +142,12 @@ def _add_exact(output: Output, tally: Tally) -> int:
     if tally.path == Path.FAST:
         usage.fast += tally.bytes
         usage.fast_calls += tally.calls
+        usage.read_and_sent += 0 if tally.small else tally.read
         read, way = tally.read, Way(route, "fast", 0, _aside(tally))
     else:
         usage.bounced += tally.bytes
         usage.bounced_calls += tally.calls
+        usage.copied += tally.bytes
         read, way = tally.bytes, Way(route, "bounced", chunk_class(tally.chunk), _aside(tally))
     if route:
         usage.read += 0 if tally.small else read
@@ -161,6 +160,7 @@ def _add_rebuffered(output: Output, way: Way, read: int, written: int, calls: in
     usage.rebuffered += written
     usage.rebuffered_calls += calls
     usage.read += 0 if way.aside == "small_file" else read
+    usage.copied += max(read, written)
     output.ways[way] += max(read, written)
 
 
@@ -203,14 +203,14 @@ def _set_aside_cache_fills(outputs: Outputs) -> None:
 
 
 def _share_cpu(outputs: Outputs, seconds: float) -> None:
-    """The kernel times a process, not a route, so its CPU is split by bytes.
+    """The kernel times a process, not a route, so its CPU is split by weight.
 
     The parts add up to what was measured. One part is a measurement only if its route was alone.
     """
     usages = [usage for output in outputs.values() for usage in output.usage.values()]
-    if relayed := sum(usage.relayed for usage in usages):
-        alone = _ALONE_SHARE * (relayed + sum(usage.other for usage in usages))
+    if weight := sum(usage.weight for usage in usages):
+        alone = _ALONE_SHARE * (weight + sum(usage.other for usage in usages))
         for usage in usages:
-            usage.timed = usage.relayed
-            usage.shared = usage.relayed if usage.relayed < alone else 0
-            usage.cpu_seconds = seconds * usage.timed / relayed
+            usage.timed = usage.weight
+            usage.shared = usage.timed if usage.timed < alone else 0
+            usage.cpu_seconds = seconds * usage.timed / weight

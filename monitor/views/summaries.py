@@ -1,13 +1,16 @@
 """The inventory as the records that the API and the terminal show."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import structs
 
+from fastpath.monitor.accounting.usage import total
+from fastpath.monitor.diagnosis.symptoms import FAST_RATIO
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.inventory import Inventory
-from fastpath.monitor.inventory.services import LiveProcess, LiveService
+from fastpath.monitor.inventory.processes import LiveProcess
+from fastpath.monitor.inventory.services import LiveService
 from fastpath.monitor.inventory.window import WINDOW_READINGS, Figures
 from fastpath.monitor.records import (
     Alert,
@@ -23,14 +26,12 @@ OPPORTUNITY_BYTES = 64 << 20
 _BLIND_SPOTS: dict[int, BlindSpot] = {Unseen.IO_URING: "io_uring", Unseen.COMPAT: "32-bit"}
 
 
-def overview(
-    inventory: Inventory, alerts: Sequence[Alert] = (), once_fast: Container[str] = ()
-) -> Overview:
-    """`alerts` are the open ones, and `once_fast` the services with a fast baseline."""
+def overview(inventory: Inventory, alerts: Sequence[Alert] = ()) -> Overview:
+    """`alerts` are the open ones."""
     alive = Counter(process.service.record.id for process in inventory.processes.values())
     firing = Counter(alert.service_id for alert in alerts)
     services = [
-        summary(inventory, service, alive[name], firing[name], name in once_fast)
+        summary(inventory, service, alive[name], firing[name])
         for name, service in inventory.services.items()
     ]
     return structs.replace(
@@ -66,9 +67,11 @@ def blind_spots(process: LiveProcess) -> list[BlindSpot]:
     return [name for flag, name in _BLIND_SPOTS.items() if process.unseen & flag]
 
 
-def is_opportunity(service: LiveService, once_fast: bool) -> bool:
-    bounced = sum(usage.bounced for usage in service.flows.values())
-    return bounced >= OPPORTUNITY_BYTES and not once_fast
+def is_opportunity(service: LiveService) -> bool:
+    """What a fast service copied before a fix or a rollback is over."""
+    flows = service.current.flows if service.record.was_fast else service.flows
+    usage = total(flows.values())
+    return usage.copied >= OPPORTUNITY_BYTES and usage.fast < FAST_RATIO * usage.weight
 
 
 def process_view(inventory: Inventory, process: LiveProcess) -> Process:
@@ -100,7 +103,6 @@ def summary(
     service: LiveService,
     processes: int,
     open_alerts: int,
-    once_fast: bool,
     brief: bool = False,
 ) -> ServiceSummary:
     """If `brief`, it has no flows, and only the latest deployment."""
@@ -120,7 +122,7 @@ def summary(
         bounce_cpu_seconds=service.bounce_cpu_seconds,
         copy_cores=_copy_cores(inventory, service, figures),
         copy_cpu_seconds=service.copy_cpu_seconds,
-        opportunity=is_opportunity(service, once_fast),
+        opportunity=not open_alerts and is_opportunity(service),
         open_alerts=open_alerts,
         read_bytes=service.read_bytes,
         sending=any(process.service is service for process in inventory.sending),
@@ -153,7 +155,7 @@ def _copy_cores(inventory: Inventory, service: LiveService, figures: Figures) ->
 
 
 def _bounce_cores(figures: Figures) -> float | None:
-    moved = figures.rate.relayed + figures.rate.other
+    moved = figures.rate.fast + figures.copied + figures.rate.other
     if figures.cpu_cores is None or not moved:
         return None
     return figures.cpu_cores * figures.rate.bounced / moved

@@ -3,14 +3,13 @@
 from collections import Counter
 from typing import Literal, NamedTuple
 
+from fastpath.monitor.accounting.usage import total
 from fastpath.monitor.collector import Collector
-from fastpath.monitor.control import lookup
-from fastpath.monitor.control.protocol import Verify
-from fastpath.monitor.control.rollouts import why_superseded
 from fastpath.monitor.errors import NotFoundError
+from fastpath.monitor.gate.rollouts import why_superseded
+from fastpath.monitor.inventory import lookup
 from fastpath.monitor.inventory.deployments import LiveDeployment
-from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.inventory.usage import total
+from fastpath.monitor.inventory.services import FAST_BYTES, LiveService
 from fastpath.monitor.records import Alert, CpuComparison, FlowKey, Verification
 
 # Each side of a comparison of CPU needs both.
@@ -18,7 +17,6 @@ CPU_BYTES = 64 << 20
 CPU_SECONDS = 10
 WARM_UP_SECONDS = 30  # in which a cold cache or a JIT may explain a higher cost
 MIX_SHIFT = 0.1  # of the bytes, from one port to another
-FAST_BYTES = 1 << 20  # fewer make no port a fast one
 
 
 class _Ruling(NamedTuple):
@@ -28,9 +26,15 @@ class _Ruling(NamedTuple):
     cpu: CpuComparison | None = None
 
 
-def verify(collector: Collector, request: Verify, blind: list[str]) -> Verification:
+def verify(
+    collector: Collector,
+    name: str,
+    version: str | None,
+    max_cpu_increase: float | None,
+    blind: list[str],
+) -> Verification:
     """Hold the turn. `blind` says why the monitor may be missing bytes."""
-    inventory, name = collector.watch.inventory, request.service
+    inventory = collector.watch.inventory
     try:
         service = lookup.find(inventory.services, name)
     except NotFoundError as error:  # its first byte may be yet to come
@@ -38,7 +42,7 @@ def verify(collector: Collector, request: Verify, blind: list[str]) -> Verificat
     answer = Verification(
         verdict="unknown",
         settled=False,
-        reason=_why_wait(collector, service, request.version) or "",
+        reason=_why_wait(collector, service, version) or "",
         service=service.record.name,
         service_id=service.record.id,
     )
@@ -49,7 +53,7 @@ def verify(collector: Collector, request: Verify, blind: list[str]) -> Verificat
     answer.deployment, answer.version = latest.record.number, latest.record.version
     alerts = collector.detector.open_alerts(service.record.id)
     answer.alerts = [alert for alert in alerts if latest.record.id in alert.offenders]
-    ruling = _rule(collector, service, request.max_cpu_increase, answer.alerts)
+    ruling = _rule(collector, service, max_cpu_increase, answer.alerts)
     if ruling.verdict == "good" and blind:
         ruling = _Ruling("unknown", f"the monitor cannot see everything: {blind[0]}")
     answer.verdict, answer.reason, answer.settled, answer.cpu = ruling
@@ -162,13 +166,13 @@ def _mix_shift(before: LiveDeployment, latest: LiveDeployment) -> float:
 def _shares(deployment: LiveDeployment) -> dict[int | None, float]:
     ports: Counter[int | None] = Counter()
     for key, usage in deployment.flows.items():
-        ports[key.port] += usage.relayed
+        ports[key.port] += usage.weight
     return {port: relayed / ports.total() for port, relayed in ports.items() if relayed}
 
 
 def _fast_flows(deployment: LiveDeployment, fast_ratio: float) -> list[FlowKey]:
     flows = deployment.flows.items()
-    return [key for key, u in flows if u.fast >= max(FAST_BYTES, fast_ratio * u.relayed)]
+    return [key for key, u in flows if u.fast >= max(FAST_BYTES, fast_ratio * u.weight)]
 
 
 def _not_covered(collector: Collector, service: LiveService, open_alerts: int) -> list[str]:

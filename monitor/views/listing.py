@@ -5,14 +5,14 @@ Only the rows on the page are made into records, so a page costs little however 
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
-from fastpath.monitor.inventory import summaries
 from fastpath.monitor.inventory.inventory import Inventory
-from fastpath.monitor.inventory.services import LiveProcess, LiveService
+from fastpath.monitor.inventory.processes import LiveProcess
+from fastpath.monitor.inventory.services import LiveService
 from fastpath.monitor.inventory.window import Figures
 from fastpath.monitor.records import (
     Alert,
@@ -24,6 +24,7 @@ from fastpath.monitor.records import (
     ServiceSummary,
     Silence,
 )
+from fastpath.monitor.views import summaries
 
 OPEN_UP_TO = 8  # processes; a larger service starts folded, as does one that runs only one
 MAX_ALERTS = 5
@@ -52,10 +53,8 @@ class _Match(NamedTuple):
 class Listing:
     """Of one reading, for every request until the next."""
 
-    def __init__(
-        self, inventory: Inventory, alerts: Sequence[Alert], once_fast: Container[str]
-    ) -> None:
-        self._inventory, self._alerts, self._once_fast = inventory, alerts, once_fast
+    def __init__(self, inventory: Inventory, alerts: Sequence[Alert]) -> None:
+        self._inventory, self._alerts = inventory, alerts
         self._firing = Counter(alert.service_id for alert in alerts)
         members: dict[LiveService, list[LiveProcess]] = defaultdict(list)
         for process in *inventory.processes.values(), *inventory.exited:
@@ -136,22 +135,21 @@ class Listing:
 
     def _summary(self, entry: _Entry) -> ServiceSummary:
         """Without the flows, of which a service may have hundreds."""
-        service_id = entry.service.record.id
-        firing, once_fast = self._firing[service_id], service_id in self._once_fast
-        return summaries.summary(
-            self._inventory, entry.service, entry.alive, firing, once_fast, brief=True
-        )
+        firing = self._firing[entry.service.record.id]
+        return summaries.summary(self._inventory, entry.service, entry.alive, firing, brief=True)
 
     def _best_opportunities(self) -> list[Opportunity]:
         """By the CPU spent since the daemon started, which does not flicker as a rate would."""
         found = (
             service
             for service in self._inventory.services.values()
-            if summaries.is_opportunity(service, service.record.id in self._once_fast)
+            if summaries.is_opportunity(service) and not self._firing[service.record.id]
         )
         return [
-            Opportunity(s.record.id, s.record.name, s.bounce_cpu_seconds, s.chunk)
-            for s in heapq.nlargest(MAX_OPPORTUNITIES, found, key=lambda s: s.bounce_cpu_seconds)
+            Opportunity(
+                s.record.id, s.record.name, s.bounce_cpu_seconds, s.chunk, s.copy_cpu_seconds
+            )
+            for s in heapq.nlargest(MAX_OPPORTUNITIES, found, key=lambda s: s.copy_cpu_seconds)
         ]
 
 

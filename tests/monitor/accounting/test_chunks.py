@@ -1,7 +1,7 @@
 """Which sizes of read share a row."""
 
-from fastpath.monitor.inventory.chunks import Chunks
-from fastpath.monitor.inventory.pooling import merged
+from fastpath.monitor.accounting.batching import merged
+from fastpath.monitor.accounting.chunks import Chunks
 from fastpath.probes.abi import Kind, Path
 from fastpath.probes.readings import Activity, Tally
 from tests.support.synthetic import TASK

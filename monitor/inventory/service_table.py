@@ -1,7 +1,6 @@
 """The table of services, and who gives way when it is full. Pure."""
 
 from collections import Counter
-from collections.abc import Container
 
 from fastpath.monitor.host.identity import Identity, service_id
 from fastpath.monitor.inventory.services import LiveService
@@ -13,20 +12,15 @@ SPARE_SERVICES = 100  # beyond either limit, so that a newcomer need not cost a 
 FORGET_SECONDS = 30 * 86400
 
 
-class Roster:
+class ServiceTable:
     def __init__(self) -> None:
         self.services: dict[str, LiveService] = {}
         self.dropped = Counter(services_full=0, baselines_evicted=0)
         # Those that keep an earlier id, and so their baselines, by the id of what they now are.
         self._renamed: dict[str, LiveService] = {}
-        self._needed: Container[str] = ()
-        self._valued: Container[str] = ()
         self._by_user: Counter[int] = Counter()
         self._forgotten: list[LiveService] = []
         self._ended: dict[int | None, tuple[list[LiveService], list[LiveService]]] = {}
-
-    def protect(self, needed: Container[str], valued: Container[str]) -> None:
-        self._needed, self._valued = needed, valued
 
     def put(self, record: Service) -> LiveService:
         self._by_user[record.uid] += 1
@@ -101,27 +95,19 @@ class Roster:
         return evicted
 
     def _idle(self, uid: int | None) -> tuple[list[LiveService], list[LiveService]]:
-        """Ended services without a fast baseline, and with one. Sorted once a reading."""
+        """Ended services that never were fast, and those that were. Sorted once a reading."""
         if uid not in self._ended:
             self._ended[uid] = [], []
             for service in sorted(self.services.values(), key=lambda s: -s.record.last_seen):
                 record = service.record
-                if uid in (None, record.uid) and self._may_go(service):
-                    self._ended[uid][record.id in self._valued].append(service)
+                if uid in (None, record.uid) and _may_go(service):
+                    self._ended[uid][record.was_fast].append(service)
         return self._ended[uid]
-
-    def _may_go(self, service: LiveService) -> bool:
-        """Forks that name themselves leave services behind whose origin runs on."""
-        if service.record.id in self._valued:
-            return not service.live and service.record.id not in self._needed
-        return (
-            not any(d.calls for d in service.deployments) and service.record.id not in self._needed
-        )
 
     def _evict(self, candidates: list[LiveService]) -> bool:
         while candidates:
             service = candidates.pop()
-            if self._may_go(service) and self._forget(service):
+            if _may_go(service) and self._forget(service):
                 return True
         return False
 
@@ -133,6 +119,13 @@ class Roster:
         self._by_user[service.record.uid] -= 1
         self._forgotten.append(service)
         return True
+
+
+def _may_go(service: LiveService) -> bool:
+    """Forks that name themselves leave services behind whose origin runs on."""
+    if service.record.was_fast:
+        return not service.live
+    return not any(deployment.calls for deployment in service.deployments)
 
 
 def _proper_id(record: Service) -> str:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import structs
 
-from fastpath.monitor.inventory.pooling import Pool
+from fastpath.monitor.accounting.batching import Batcher
 from fastpath.probes.abi import Kind, Path
 from fastpath.probes.readings import Activity, Reading, StackSample, Tally
 from tests.support.synthetic import TASK
@@ -38,15 +38,15 @@ def test_no_count_is_lost_and_no_stack_or_exit_waits(steps):
         Reading(number * 0.3, [activity(serial, *move) for serial, move in step.items()])
         for number, step in enumerate(steps)
     ]
-    pool = Pool()
-    passed = [pool.pass_on(reading) for reading in readings]
+    batcher = Batcher()
+    passed = [batcher.pass_on(reading) for reading in readings]
     assert list(map(urgent, passed)) == list(map(urgent, readings))
-    pool.drain()
-    passed.append(pool.pass_on(Reading(len(steps) * 0.3, [])))
+    batcher.drain()
+    passed.append(batcher.pass_on(Reading(len(steps) * 0.3, [])))
     assert counts(passed) == counts(readings)
 
 
 def test_counts_arrive_once_a_second():
-    pool = Pool()
-    passed = [pool.pass_on(Reading(n / 4, [activity(1, 10, False)])) for n in range(9)]
+    batcher = Batcher()
+    passed = [batcher.pass_on(Reading(n / 4, [activity(1, 10, False)])) for n in range(9)]
     assert [r.activities[0].bulk_file_bytes for r in passed] == [10, 0, 0, 0, 40, 0, 0, 0, 40]

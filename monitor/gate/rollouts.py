@@ -6,7 +6,7 @@ from signal import SIGHUP
 
 from fastpath.monitor.collector import Collector
 from fastpath.monitor.host.successors import is_running, silent_instance
-from fastpath.monitor.inventory.deployments import TOGETHER_SECONDS
+from fastpath.monitor.inventory.generations import TOGETHER_SECONDS
 from fastpath.monitor.inventory.services import LiveService
 from fastpath.probes.reader import boot_time
 

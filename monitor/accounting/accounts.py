@@ -1,0 +1,42 @@
+"""The stage's entry: from a reading to an account for each process in it. Pure."""
+
+from typing import NamedTuple
+
+from fastpath.monitor.accounting.accountant import Accountant, Outputs
+from fastpath.monitor.accounting.usage import Usage, total
+from fastpath.probes.readings import Activity, Reading, Signal
+
+
+class Account(NamedTuple):
+    activity: Activity
+    outputs: Outputs
+    usage: Usage  # of all its outlets
+
+
+class Accounts(NamedTuple):
+    time: float  # since boot
+    accounts: list[Account]
+    signals: list[Signal]
+
+
+class Accounting:
+    def __init__(self) -> None:
+        self._accountants: dict[int, Accountant] = {}  # by the serial of a live task
+
+    def account(self, reading: Reading) -> Accounts:
+        accounts = [self._account(activity) for activity in reading.activities]
+        return Accounts(reading.time, accounts, reading.signals)
+
+    def _account(self, activity: Activity) -> Account:
+        task = activity.task
+        if task.serial not in self._accountants:
+            self._accountants[task.serial] = Accountant()
+            if task.pid == task.origin_pid and not activity.exited:
+                activity.cpu_seconds = None  # starting up is not the cost of copying
+        outputs = self._accountants[task.serial].sort(activity)
+        if activity.exited:
+            del self._accountants[task.serial]
+        for outlet, output in outputs.items():
+            output.instances[outlet.port] = task.origin_pid
+        usage = total(usage for output in outputs.values() for usage in output.usage.values())
+        return Account(activity, outputs, usage)

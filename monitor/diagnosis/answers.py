@@ -1,0 +1,67 @@
+"""The stage's entry: why a deployment copies. Whatever shows a diagnosis asks here."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastpath.monitor.accounting.usage import Flows
+from fastpath.monitor.diagnosis.verdicts import diagnose
+from fastpath.monitor.inventory.deployments import LiveDeployment
+from fastpath.monitor.inventory.services import LiveService
+from fastpath.monitor.records import Diagnosis, FlowKey, Stack
+from fastpath.monitor.symbols.stack_table import StackTable
+
+
+def of_deployment(
+    service: LiveService, deployment: LiveDeployment, cpu_ms_per_gib_before: float | None = None
+) -> Diagnosis:
+    """Of its recent traffic. Without any, the stored one stands."""
+    recent = deployment.recent_flows()
+    if deployment.record.diagnosis and not recent:
+        return deployment.record.diagnosis
+    return of_flows(
+        service,
+        deployment,
+        recent,
+        None,
+        chunk_bytes=deployment.chunks.most_common,
+        cpu_ms_per_gib_before=cpu_ms_per_gib_before,
+        read_bytes=deployment.recent_read_bytes,
+    )
+
+
+def of_port(service: LiveService, deployment: LiveDeployment, port: int | None) -> Diagnosis:
+    """Of all that it has copied there, however much else was fast."""
+    flows = Flows({k: u for k, u in deployment.flows.items() if k.port == port and u.relayed})
+    chunks = (deployment.flow_chunks.get(key) for key in flows)
+    chunk = next(filter(None, chunks), deployment.chunks.most_common)
+    return of_flows(service, deployment, flows, list(flows), chunk_bytes=chunk, regressed=True)
+
+
+def of_flows(
+    service: LiveService,
+    deployment: LiveDeployment,
+    flows: Flows,
+    keys: Sequence[FlowKey] | None,
+    **more: Any,
+) -> Diagnosis:
+    """With the stacks of `keys`, or with all."""
+    record = deployment.record
+    heaviest = max(flows, key=lambda key: flows[key].copied, default=None)
+    return diagnose(
+        runtime=record.runtime,
+        program=service.record.name,
+        toolchain=record.toolchain,
+        changed=record.changed,
+        flows=flows.flows(),
+        syscalls=deployment.syscalls(),
+        stacks=_sampled(deployment.stacks, keys),
+        fast_stacks=_sampled(deployment.fast_stacks, keys),
+        tls=deployment.tls.get(heaviest.port) if heaviest else None,
+        **more,
+    )
+
+
+def _sampled(table: StackTable, keys: Sequence[FlowKey] | None) -> list[Stack]:
+    wanted: Sequence[FlowKey | None] = keys or [None]
+    found = (stack for key in wanted for stack in table.stacks(key))
+    return list({(s.side, s.moved, s.frames): s for s in found}.values())

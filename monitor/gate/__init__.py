@@ -1,0 +1,1 @@
+"""What `verify` answers: whether a new deployment may go on."""
