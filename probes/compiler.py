@@ -18,7 +18,18 @@ from fastpath.probes.scope import Scope
 _SOURCES = Path(__file__).with_name("bpf")
 # BCC rewrites map calls in its main file only, so the parts are joined instead of included.
 _BODY = (
-    *("maps", "loads", "shares", "descriptors", "tls", "scope", "processes", "buffers", "runs"),
+    *(
+        "maps",
+        "loads",
+        "shares",
+        "sockets",
+        "descriptors",
+        "tls",
+        "scope",
+        "processes",
+        "buffers",
+        "runs",
+    ),
     *("callers", "stacks", "spans", "tallies", "accounting", "syscalls"),
 )
 _FLAGS = (

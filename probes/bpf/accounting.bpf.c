@@ -6,7 +6,6 @@
 #define MSG_PEEK    0x02
 #define MSG_TRUNC   0x20
 #define EINTR	    4
-#define EBADF	    9
 #define EAGAIN	    11
 #define EPIPE	    32
 #define ECONNRESET  104

@@ -6,11 +6,10 @@
 #define S_IFMT	 0170000
 #define S_IFSOCK 0140000
 #define S_IFREG	 0100000
+#define S_IFBLK	 0060000
 #define S_IFIFO	 0010000
-#define AF_INET	 2
-#define AF_INET6 10
 
-#define TLS_NAME 0x736c74 /* "tls" */
+#define NR_OPEN_DEFAULT 64
 
 /* One end of a transfer. */
 struct end {
@@ -44,35 +43,7 @@ static __always_inline struct connection *connection_of(struct end *end)
 	return connections.lookup(&slot);
 }
 
-static __always_inline u64 sock_of(u64 inode)
-{
-	return follow(inode - socket_alloc__vfs_inode + socket_alloc__socket, socket__sk);
-}
-
-static __always_inline u16 listening_port(u64 sk)
-{
-	WINDOW(local, sk, sock_common__skc_num, 4);
-	u16 family = through(local, u16, sock_common__skc_family);
-
-	if (family != AF_INET && family != AF_INET6)
-		return 0;
-	/* An accepted socket inherits its listener's backlog. A dialled one has none. */
-	if (!peek(u32, sk + sock__sk_max_ack_backlog))
-		return 0;
-	return through(local, u16, sock_common__skc_num);
-}
-
-/* The TLS layer leaves TCP's own sendmsg in place until it has been given a key to send with. */
-static __always_inline bool kernel_encrypts(u64 sk)
-{
-	u64 layer = follow(sk, inet_connection_sock__icsk_ulp_ops);
-
-	return layer && peek(u32, layer + tcp_ulp_ops__name) == TLS_NAME &&
-	       follow(follow(sk, sock_common__skc_prot), proto__sendmsg) !=
-		       follow(follow(sk, sock__sk_prot_creator), proto__sendmsg);
-}
-
-static __always_inline u16 port_of(u64 inode, struct end *end)
+static __always_inline u16 port_of(u64 file, struct end *end)
 {
 	struct connection *known = connection_of(end);
 	u64 tag = hash(end->inode) << PORT_BITS & ~0xffffULL, word, sk;
@@ -81,7 +52,7 @@ static __always_inline u16 port_of(u64 inode, struct end *end)
 		return 0;
 	word = *(volatile u64 *)&known->port;
 	if ((word ^ tag) >> 16) {
-		sk = sock_of(inode);
+		sk = sock_of(file);
 		word = tag | listening_port(sk);
 		*known = (struct connection){
 			.port = word,
@@ -100,11 +71,14 @@ static __always_inline void describe(u64 file, struct end *end)
 	switch (through(inode, u16, inode__i_mode) & S_IFMT) {
 	case S_IFSOCK:
 		end->kind = KIND_SOCKET;
-		end->port = port_of(inode, end);
+		end->port = port_of(file, end);
 		break;
 	case S_IFREG:
 		end->kind = KIND_FILE;
 		end->small = through(inode, u64, inode__i_size) <= SMALL_FILE_BYTES;
+		break;
+	case S_IFBLK:
+		end->kind = KIND_FILE;
 		break;
 	case S_IFIFO:
 		end->kind = KIND_PIPE;
@@ -136,17 +110,26 @@ static __always_inline void note_pipe_source(u64 pipe, struct end *source)
 		pipes.update(&pipe, source);
 }
 
-static __always_inline u64 descriptor_table(u64 task)
-{
-	u64 files = follow(task, task_struct__files), fdt = follow(files, files_struct__fdt);
+/* An array of pointers, whose index a program may have chosen. */
+struct table {
+	u64 entries;
+	u32 size;
+};
 
-	/* The first table is embedded, which saves a read until the process outgrows it. */
-	if (fdt == files + files_struct__fdtab)
-		return files + files_struct__fd_array;
-	return follow(fdt, fdtable__fd);
+static __always_inline u64 entry_of(struct table table, u32 index)
+{
+	return index < table.size ? follow(table.entries, (u64)index * sizeof(u64)) : 0;
 }
 
-static __always_inline u64 file_at(u64 table, u32 fd)
+static __always_inline struct table descriptor_table(u64 task)
 {
-	return follow(table, (u64)fd * sizeof(u64));
+	u64 files = follow(task, task_struct__files), current = follow(files, files_struct__fdt);
+
+	/* The first table is embedded, which saves a read until the process outgrows it. */
+	if (current == files + files_struct__fdtab)
+		return (struct table){ files + files_struct__fd_array, NR_OPEN_DEFAULT };
+
+	WINDOW(fdt, current, 0, greater(fdtable__max_fds, fdtable__fd) + 8);
+	return (struct table){ through(fdt, u64, fdtable__fd),
+			       through(fdt, u32, fdtable__max_fds) };
 }

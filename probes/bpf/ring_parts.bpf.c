@@ -3,6 +3,7 @@
 #define SPLICE_FD_IN_FIXED (1U << 31)
 #define XA_BITS		   6
 #define RECENT_BUFFERS	   32 /* how far behind its ring's head a provided buffer is looked for */
+#define RECVSEND_FIXED_BUF (1 << 2)
 #define KEPT_VECTORS	   8
 
 static __always_inline bool is_callers(u64 request)
@@ -19,14 +20,18 @@ static __always_inline bool is_callers(u64 request)
 
 static __always_inline u64 registered_file(u64 ring, u32 index)
 {
-	u64 table = ring + io_ring_ctx__file_table, file = 0;
+	u64 files = ring + io_ring_ctx__file_table, file = 0;
+	struct table table;
 
-#if defined(io_file_table__files)
-	file = file_at(follow(table, io_file_table__files), index);
-#elif defined(io_file_table__data) && defined(io_rsrc_data__nodes) && \
-	defined(io_rsrc_node__file_ptr)
-	table = follow(table + io_file_table__data, io_rsrc_data__nodes); /* since Linux 6.13 */
-	file = follow(file_at(table, index), io_rsrc_node__file_ptr);
+#if defined(io_file_table__files) && defined(io_ring_ctx__nr_user_files)
+	table.entries = follow(files, io_file_table__files);
+	table.size = peek(u32, ring + io_ring_ctx__nr_user_files);
+	file = entry_of(table, index);
+#elif defined(io_file_table__data) && defined(io_rsrc_data__nodes) && defined(io_rsrc_data__nr) && \
+	defined(io_rsrc_node__file_ptr) /* since Linux 6.13 */
+	table.entries = follow(files + io_file_table__data, io_rsrc_data__nodes);
+	table.size = peek(u32, files + io_file_table__data + io_rsrc_data__nr);
+	file = follow(entry_of(table, index), io_rsrc_node__file_ptr);
 #endif
 	return file & ~7ULL; /* the low bits are flags */
 }
@@ -37,7 +42,7 @@ static __always_inline u64 spliced_file(u64 ring, u64 request)
 
 	if (peek(u32, request + io_splice__flags) & SPLICE_FD_IN_FIXED)
 		return registered_file(ring, fd);
-	return file_at(descriptor_table(bpf_get_current_task()), fd);
+	return entry_of(descriptor_table(bpf_get_current_task()), fd);
 }
 
 /* Since Linux 6.10 a receive forgets the buffer that it took, so its id is found in the ring. */
@@ -53,7 +58,7 @@ static __always_inline u64 provided_buffer(u64 ring, u64 request, u16 id)
 	for (int level = 0; level < 3 && (list & 3) == 2; level++) { /* an inner node is tagged */
 		u64 slot = group >> peek(u8, list - 2 + xa_node__shift) & ((1 << XA_BITS) - 1);
 
-		list = file_at(list - 2 + xa_node__slots, slot);
+		list = follow(list - 2 + xa_node__slots, slot * sizeof(u64));
 	}
 	head = peek(u16, list + io_buffer_list__head);
 	mask = peek(u16, list + io_buffer_list__mask); /* 0 if the buffers are not in a ring */
@@ -87,7 +92,8 @@ static __always_inline void keep_vectors(u64 request)
 	};
 	u64 count = bounded(kept.count, KEPT_VECTORS + 1);
 
-	if (!state || !count) {
+	/* With a registered buffer they are imported later, and `walk` is an earlier request's. */
+	if (!state || !count || peek(u16, request + io_sr_msg__flags) & RECVSEND_FIXED_BUF) {
 		messages.delete(&request);
 		return;
 	}

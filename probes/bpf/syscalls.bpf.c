@@ -8,7 +8,7 @@ static __always_inline bool account_option(struct call *call, u64 file, u8 error
 	if (!call->end.port || !(known = connection_of(&call->end)))
 		return false;
 
-	note_tls_option(known, sock_of(follow(file, file__f_inode)), call->address, error);
+	note_tls_option(known, sock_of(file), call->address, error);
 	call->end.tls = known->tls;
 	call->end.tls_error = known->tls_error;
 	return known->tls == TLS_REFUSED;
@@ -31,13 +31,15 @@ static __always_inline u64 argument(struct call *call, u64 regs, u8 index)
 static __always_inline void account_call(struct caller *caller, struct call *call, u64 regs,
 					 struct syscall *how, s64 result)
 {
-	u64 table = descriptor_table(caller->task);
-	u64 file = file_at(table, argument(call, regs, how->target_arg));
+	struct table table = descriptor_table(caller->task);
+	u64 file = entry_of(table, argument(call, regs, how->target_arg));
 	struct call *rest;
 
+	if (!file && call->role == ROLE_OPTION)
+		return; /* it failed, so nothing is lost */
 	describe(file, &call->end);
 	if (call->role == ROLE_FAST)
-		describe(file_at(table, argument(call, regs, how->source_arg)),
+		describe(entry_of(table, argument(call, regs, how->source_arg)),
 			 &call->bounce.source);
 	else if (how->flags_arg)
 		call->peeked = argument(call, regs, how->flags_arg) & (MSG_PEEK | MSG_TRUNC);
@@ -85,8 +87,7 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 	};
 
 	if (!compat && call.role == ROLE_OPTION &&
-	    (result == -EBADF ||
-	     !is_tls_option(call.address, call.length, follow(regs, REGS_ARG3))))
+	    !is_tls_option(call.address, call.length, follow(regs, REGS_ARG3)))
 		return;
 	if (!find_caller(ctx, &caller, true))
 		return;

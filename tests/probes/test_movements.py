@@ -1,6 +1,8 @@
 """Every way of moving bytes, against arithmetic and against strace."""
 
+import os
 import socket
+import subprocess
 
 import pytest
 
@@ -24,6 +26,7 @@ pytestmark = [pytest.mark.kernel, pytest.mark.xdist_group("probes")]
 
 # strace shows messages, not bytes, for a batch; it decodes 32-bit calls; it stops a blocked read.
 BEYOND_STRACE = ("messages", "most_messages", "int80", "blocked_readers")
+DISK_BYTES = 2003 * 512
 
 
 @pytest.mark.parametrize("way", DELIVERED)
@@ -143,12 +146,35 @@ def test_a_bounce_has_its_chunk_and_both_stacks(way, mover, run, ledger):
     assert {stack.reading for stack in account.stacks} == {False, True}
 
 
-@pytest.mark.parametrize(("kind", "listens"), [("tcp", True), ("tcp6", True), ("unix", False)])
-def test_only_an_accepted_internet_socket_has_a_port(kind, listens, mover, run, ledger):
-    run([mover, "read", "file", kind])
-    ((port,),) = [account.ports for account in ledger.accounts("mover")]
-    assert (port is not None) == listens
-    assert all(account.ports == {None} for account in ledger.accounts("peer"))
+@pytest.mark.parametrize("backlog", ["0", "1"])
+@pytest.mark.parametrize("kind", ["tcp", "tcp6", "mptcp", "mptcp6", "unix"])
+def test_only_an_accepted_internet_socket_has_a_port(kind, backlog, mover, run, either_ledger):
+    environment = os.environ | {"BACKLOG": backlog}
+    run([mover, "read", kind, kind], probes=either_ledger.probes, env=environment)
+    (account,) = either_ledger.accounts("mover")
+    (port,) = account.ports
+    assert (port is None) == (kind == "unix")
+    assert total([account]) == {"bounced socket socket": TOTAL}
+    assert [dialler.ports for dialler in either_ledger.accounts("peer")] == [{None}]
+
+
+@pytest.fixture
+def block_device(tmp_path):
+    (tmp_path / "disk").write_bytes(bytes(DISK_BYTES))
+    attach = [peer("losetup"), "--find", "--show", tmp_path / "disk"]
+    device = subprocess.check_output(attach, text=True).strip()
+    yield device
+    subprocess.run([peer("losetup"), "--detach", device], check=True)
+
+
+def test_a_block_device_is_a_large_file(block_device, mover, run, ledger):
+    run([mover, "read", block_device, "tcp"])
+    run([mover, "sendfile", block_device, "tcp"])
+    run([mover, "read", "tcp", block_device])
+    copying, sending, storing = ledger.accounts("mover")
+    assert (total([copying]), copying.read) == ({"bounced file socket": DISK_BYTES}, DISK_BYTES)
+    assert total([sending]) == {"fast file socket": DISK_BYTES}
+    assert total([storing]) == {"bounced socket file": TOTAL}
 
 
 def test_a_32_bit_call_is_marked_as_a_blind_spot(mover, run, ledger):

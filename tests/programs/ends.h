@@ -1,6 +1,7 @@
 /*
  * What the programs that move known bytes share. Each is run as PROGRAM WAY [SOURCE TARGET].
- * An end is file, tcp, tcp6 or unix. The far side of each socket is a child named "peer".
+ * An end is file, a device's path, unix, or tcp or mptcp with or without a 6. The far side of each
+ * socket is a child named "peer". BACKLOG in the environment is the listeners'.
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -53,18 +54,20 @@ static void connect_pair(const char *kind, int ends[2])
 {
 	struct sockaddr_in v4 = { AF_INET, 0, { htonl(INADDR_LOOPBACK) } };
 	struct sockaddr_in6 v6 = { AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT };
-	struct sockaddr *address = strcmp(kind, "tcp6") ? (void *)&v4 : (void *)&v6;
+	struct sockaddr *address = strchr(kind, '6') ? (void *)&v6 : (void *)&v4;
+	int protocol = strstr(kind, "mptcp") ? IPPROTO_MPTCP : 0;
 	socklen_t size = address == (void *)&v4 ? sizeof(v4) : sizeof(v6);
 
 	if (!strcmp(kind, "unix"))
 		return (void)must(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
 
-	int listener = must(socket(address->sa_family, SOCK_STREAM, 0));
+	int listener = must(socket(address->sa_family, SOCK_STREAM, protocol));
 
 	must(bind(listener, address, size));
-	must(listen(listener, 1));
+	must(listen(listener, atoi(getenv("BACKLOG") ?: "1")));
 	must(getsockname(listener, address, &size));
-	must(connect(ends[1] = must(socket(address->sa_family, SOCK_STREAM, 0)), address, size));
+	ends[1] = must(socket(address->sa_family, SOCK_STREAM, protocol));
+	must(connect(ends[1], address, size));
 	ends[0] = must(accept(listener, NULL, NULL));
 	close(listener);
 }
@@ -87,6 +90,8 @@ static int open_end(const char *kind, long size)
 
 	if (!strcmp(kind, "file"))
 		return file_of(size);
+	if (*kind == '/')
+		return must(open(kind, O_RDWR));
 	connect_pair(kind, ends);
 	if (become_peer()) {
 		close(ends[0]);

@@ -233,6 +233,27 @@ static void by_reused_number(void)
 		send_all(must(dup2(kinds[i % 3], 100)), buffer, must(read(in, buffer, SMALL)));
 }
 
+/* The last number of the embedded table, the first beyond it, and the last of a larger one. */
+static void by_high_numbers(void)
+{
+	int numbers[] = { 63, 64, 511 };
+
+	repeat(i, 3) send_all(must(dup2(out, numbers[i])), buffer, must(read(in, buffer, SMALL)));
+	repeat(i, 3) close(numbers[i]);
+}
+
+/* kTLS is asked of what is no socket: unused numbers, and a socket's name. */
+static void by_options_of_nothing(void)
+{
+	char name[64];
+
+	sprintf(name, "/proc/self/fd/%d", out);
+	int numbers[] = { 63, 64, 1 << 20, -1, must(open(name, O_PATH)) };
+
+	repeat(i, 5) must(-setsockopt(numbers[i], SOL_TCP, TCP_ULP, "tls", 4) - 1);
+	send_all(out, buffer, SMALL);
+}
+
 /* Every connection holds a full buffer before any is written. */
 static void by_crowd(void)
 {
@@ -466,6 +487,8 @@ static const struct way ways[] = {
 	WAY(messages),
 	WAY(failing),
 	WAY(reused_number),
+	WAY(high_numbers),
+	WAY(options_of_nothing),
 	WAY(crowd),
 	WAY(blocked_readers),
 	WAY(forks),

@@ -42,6 +42,8 @@ DELIVERED = {
     "measuring": {"bounced socket socket": SMALL, "unmatched socket": SMALL},
     "failing": {"unmatched socket": SMALL},
     "reused_number": {"bounced file socket": ROUNDS * SMALL, "bounced file file": ROUNDS * SMALL},
+    "high_numbers": {"bounced file socket": 3 * SMALL},
+    "options_of_nothing": {"unmatched socket": SMALL},
     "crowd": {"bounced file socket": 1000 * 997},
     "blocked_readers": {"bounced socket socket": 200 * SMALL},
     "forks": {"bounced file socket": 53 * SMALL},
