@@ -11,14 +11,16 @@ from http import HTTPStatus
 from fastpath.server import tcp
 from fastpath.server.access_log import AccessLog, quoted
 from fastpath.server.conditions import Span
-from fastpath.server.loop import READ, WRITE, Steps, Wait
+from fastpath.server.loop import READ, Steps, Wait
 from fastpath.server.notices import warn
 from fastpath.server.pipes import PipePool
 from fastpath.server.requests import Request, RequestParser
 from fastpath.server.responses import Response, Site, plain
+from fastpath.server.sender import FileChangedError, Sender, writable
 from fastpath.server.service import Service
 from fastpath.server.sources import MODES
 from fastpath.server.transfer import BUFFER_SIZE, Transfer
+from fastpath.server.versions import OpenFile
 
 DESCRIPTORS_PER_CONNECTION = 2
 READ_SIZE = 8 << 10  # also bounds the queue of pipelined requests
@@ -59,7 +61,8 @@ class FileServer(Service):
                     yield from _linger(client)
                     return
                 if parser.requests:
-                    yield from self._writable(client)  # others get a turn in a long pipeline
+                    # Others get a turn in a long pipeline.
+                    yield from writable(client, self._options.send_timeout)
                 patience = self._options.idle_timeout
 
     def refuse(self, client: socket.socket, peer: str) -> None:
@@ -115,26 +118,13 @@ class FileServer(Service):
         """Send the response. True if the connection can carry another."""
         keep_alive = request.keep_alive and not self.stopping
         body = () if request.method == b"HEAD" else response.body
-        sent = 0
+        sender = Sender(client, response.file, self._transfer, self._options.send_timeout)
         try:
-            yield from self._send(client, response.head(keep_alive=keep_alive), more=bool(body))
-            for position, part in enumerate(body, 1):
-                if not isinstance(part, Span):
-                    yield from self._send(client, part, more=position < len(body))
-                    sent += len(part)
-                    continue
-                transfer = self._transfer(client, response, part)
-                steps = transfer.steps()
-                try:
-                    for _ in steps:
-                        yield from self._writable(client)
-                finally:
-                    steps.close()
-                    sent += transfer.copied
-                if transfer.copied < part.length:
-                    # Closing short of Content-Length is how HTTP/1.1 says that it failed.
-                    warn("shrank", f"{quoted(request.target)} shrank while being sent", every=10)
-                    return False
+            yield from sender.send(response.head(keep_alive=keep_alive), body)
+        except FileChangedError:
+            warn("changed", f"{quoted(request.target)} changed while being sent", every=10)
+            tcp.reset(client)
+            raise
         except OSError as error:
             if error.errno == errno.EIO:
                 warn("read", f"cannot read {quoted(request.target)} ({error.strerror})", every=10)
@@ -144,39 +134,17 @@ class FileServer(Service):
             if response.file:
                 response.file.close()
             if self._access_log:
-                self._access_log.write(peer, _log_entry(request, response, sent))
+                self._access_log.write(peer, _log_entry(request, response, sender.sent))
         return keep_alive
 
-    def _transfer(self, client: socket.socket, response: Response, span: Span) -> Transfer:
-        assert response.file
+    def _transfer(self, client: socket.socket, file: OpenFile, span: Span) -> Transfer:
         if span.length >= LARGE_SPAN and self.connections <= FEW_CONNECTIONS:
             tcp.deepen_send_buffer(client)
-        response.file.seek(span.start)
-        source = MODES[self._options.mode](response.file, span.length)
+        file.stream.seek(span.start)
+        source = MODES[self._options.mode](file.stream, span.length)
         return Transfer(
             client, source, self._pipes, length=span.length, buffer_size=self._options.buffer_size
         )
-
-    def _send(self, client: socket.socket, data: bytes, *, more: bool) -> Steps:
-        """MSG_MORE lets a head share a packet with its body, like TCP_CORK but with no call."""
-        while True:
-            try:
-                if not (data := data[client.send(data, socket.MSG_MORE if more else 0) :]):
-                    return
-            except BlockingIOError:
-                pass
-            yield from self._writable(client)
-
-    def _writable(self, client: socket.socket) -> Steps:
-        patience = self._options.send_timeout
-        while True:
-            try:
-                yield client, WRITE, time.monotonic() + patience
-                return
-            except TimeoutError:
-                patience = self._options.send_timeout - tcp.quiet_seconds(client)[0]
-                if patience <= 0:
-                    raise
 
 
 def _linger(client: socket.socket) -> Steps:

@@ -43,6 +43,7 @@ class Proxy(Service):
         self._options = options
         self._access_log = access_log
         self._pipes = PipePool(options.pipe_size)
+        self._tunnels: set[Tunnel] = set()
 
     def handle(self, client: socket.socket, peer: str) -> Steps:
         self._tune(client)
@@ -57,9 +58,11 @@ class Proxy(Service):
         with upstream:
             up, down = self._direction(client, upstream), self._direction(upstream, client)
             tunnel = Tunnel(self.loop, up, down, self._options.idle_timeout)
+            self._tunnels.add(tunnel)
             try:
                 yield from tunnel.run()
             finally:
+                self._tunnels.remove(tunnel)
                 self._log(peer, tunnel.outcome, up.transfer.copied, down.transfer.copied)
 
     def refuse(self, client: socket.socket, peer: str) -> None:
@@ -68,6 +71,8 @@ class Proxy(Service):
 
     def wind_down(self) -> None:
         """A relay cannot tell a pause from the end of a conversation, so it waits for all."""
+        for tunnel in self._tunnels:
+            tunnel.flush()
 
     def _connect(self) -> Generator[Wait, None, socket.socket]:
         for endpoint in self._upstream[:-1]:

@@ -18,7 +18,7 @@ HOST = re.compile(
     rb"|(?:[\w.~!$&'()*+,;=-]|%[0-9a-f]{2})*)(?::[0-9]*)?",
     re.IGNORECASE,
 )
-REQUEST_LINE = re.compile(rb"([\w!#$%&'*+.^`|~-]+) ([!-~\x80-\xff]+) HTTP/1\.([01])\r\n")
+REQUEST_LINE = re.compile(rb"([\w!#$%&'*+.^`|~-]+) ([!-~\x80-\xff]+) HTTP/1\.([0-9])\r\n")
 END_OF_HEAD = b"\r\n\r\n"
 
 
@@ -39,6 +39,7 @@ class RequestParser:
         self.requests: deque[Request] = deque()
         self.in_request = False
         self._parser = httptools.HttpRequestParser(self)
+        self._parser.set_dangerous_leniencies(lenient_version=True)  # judged with the headers
         self._request = Request()
         self._ended = False
         self._head = b""  # what has come of the current request
@@ -112,10 +113,12 @@ class RequestParser:
     def on_headers_complete(self) -> None:
         request = self._request
         request.version = self._parser.get_http_version()
-        if request.version not in ("1.0", "1.1"):
+        if not request.version.startswith("1."):  # a later 1.x is 1.1: RFC 9110, section 2.5
             self.refuse(HTTPStatus.HTTP_VERSION_NOT_SUPPORTED)
-        elif not _has_valid_host(request) or not _has_known_framing(request):
+        elif not _has_valid_host(request):
             self.refuse(HTTPStatus.BAD_REQUEST)
+        elif refusal := _framing_refusal(request):
+            self.refuse(refusal)
         else:
             # No answer depends on a body. Closing after one leaves no room for smuggling.
             length = request.headers.get(b"content-length", b"").lstrip(b"0")
@@ -145,8 +148,11 @@ def _has_valid_host(request: Request) -> bool:
         return False
 
 
-def _has_known_framing(request: Request) -> bool:
+def _framing_refusal(request: Request) -> HTTPStatus | None:
     """RFC 9112, sections 6.1 and 6.3. The only coding known here is chunked."""
-    if (codings := request.headers.get(b"transfer-encoding")) is None:
-        return True
-    return request.version == "1.1" and codings.strip(b", \t").lower() == b"chunked"
+    if (value := request.headers.get(b"transfer-encoding")) is None:
+        return None
+    *inner, last = [item.strip() for item in value.strip(b", \t").lower().split(b",")]
+    if request.version == "1.0" or last != b"chunked" or b"chunked" in inner:
+        return HTTPStatus.BAD_REQUEST  # where the body ends cannot be known
+    return HTTPStatus.NOT_IMPLEMENTED if inner else None

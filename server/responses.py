@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import functools
-import io
 import mimetypes
 import os
 import time
@@ -15,11 +14,12 @@ from urllib.parse import quote_from_bytes
 
 import httptools
 
-from fastpath.server.conditions import Span, precondition, wanted_spans
+from fastpath.server.conditions import Span, Validators, precondition, wanted_spans
 from fastpath.server.encodings import SUFFIXES, acceptable
 from fastpath.server.notices import warn
 from fastpath.server.requests import Request
 from fastpath.server.root import Root, decode_path, is_hidden
+from fastpath.server.versions import Dates, OpenFile
 
 FAILURES = {
     errno.ENOENT: HTTPStatus.NOT_FOUND,
@@ -54,7 +54,7 @@ class Response:
     status: HTTPStatus
     headers: bytes
     body: Sequence[bytes | Span] = ()  # a span is a part of the file
-    file: io.FileIO | None = None
+    file: OpenFile | None = None
 
     def head(self, *, keep_alive: bool) -> bytes:
         return b"%sDate: %s\r\n%sConnection: %s\r\n\r\n" % (
@@ -76,7 +76,7 @@ class Site:
         root: Root,
         index_files: Sequence[str],
         *,
-        hide_dot_files: bool = False,
+        hide_dot_files: bool = True,
         cache_control: str | None = None,
         precompressed: bool = False,
     ) -> None:
@@ -87,6 +87,7 @@ class Site:
             # On every file, so that a cache is right even if a compressed copy comes later.
             self._caching += b"Vary: Accept-Encoding\r\n"
         self._root = root
+        self._dates = Dates()
         self._index_files = [os.fsencode(name) for name in index_files]
         mimetypes.init()
         self._types = {
@@ -129,44 +130,50 @@ class Site:
         return plain(HTTPStatus.NOT_FOUND)
 
     def _file(self, request: Request, path: bytes) -> Response:
-        file, status = self._root.open(path)
+        file = self._root.open(path)
         coding = None
-        if self._precompressed and (copy := self._compressed(request, path, status)):
+        if self._precompressed and (copy := self._compressed(request, path, file.status)):
             file.close()
-            file, status, coding = copy
+            file, coding = copy
         kind = self._types.get(path[path.rfind(b".") :].lower(), b"application/octet-stream")
-        response = _represent(request, status, kind, coding, self._caching)
+        validators = self._validators(path + SUFFIXES[coding] if coding else path, file, coding)
+        response = _represent(request, validators, file.status.st_size, kind, coding, self._caching)
         response.file = file
         return response
 
+    def _validators(self, path: bytes, file: OpenFile, coding: bytes | None) -> Validators:
+        etag = b'"%s%s"' % (file.version(), b"-" + coding if coding else b"")
+        modified = int(min(file.status.st_mtime, time.time()))
+        return Validators(etag, modified, self._dates.is_reliable(path, etag, modified))
+
     def _compressed(
         self, request: Request, path: bytes, original: os.stat_result
-    ) -> tuple[io.FileIO, os.stat_result, bytes] | None:
+    ) -> tuple[OpenFile, bytes] | None:
         for coding in acceptable(request.headers.get(b"accept-encoding", b"")):
             with contextlib.suppress(OSError):
-                file, status = self._root.open(path + SUFFIXES[coding])
+                file = self._root.open(path + SUFFIXES[coding])
                 # In whole seconds, since some compressors copy the original's time no finer.
-                if int(status.st_mtime) >= int(original.st_mtime):
-                    return file, status, coding
+                if int(file.status.st_mtime) >= int(original.st_mtime):
+                    return file, coding
                 file.close()  # left over from an earlier version
         return None
 
 
 def _represent(
     request: Request,
-    status: os.stat_result,
+    validators: Validators,
+    size: int,
     content_type: bytes,
     coding: bytes | None,
     caching: bytes,
 ) -> Response:
-    size, modified = status.st_size, int(min(status.st_mtime, time.time()))
-    etag = b'"%x-%x%s"' % (status.st_mtime_ns, size, b"-" + coding if coding else b"")
+    etag, modified, _ = validators
     headers = b"ETag: %s\r\nLast-Modified: %s\r\n%s" % (etag, _http_date(modified), caching)
-    if verdict := precondition(request.headers, etag, modified):
+    if verdict := precondition(request.headers, validators):
         return Response(verdict, headers) if verdict == HTTPStatus.NOT_MODIFIED else plain(verdict)
     headers += b"Accept-Ranges: bytes\r\nX-Content-Type-Options: nosniff\r\n"
     is_get = request.method == b"GET"
-    spans = wanted_spans(request.headers, etag, modified, size) if is_get else None
+    spans = wanted_spans(request.headers, validators, size) if is_get else None
     if coding:
         headers += b"Content-Encoding: %s\r\n" % coding
         if spans and len(spans) > 1:

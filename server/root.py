@@ -1,12 +1,12 @@
 """The served folder, and the guarantee that nothing outside it is opened."""
 
 import errno
-import io
 import os
 import stat
 from urllib.parse import unquote_to_bytes
 
 from fastpath.server.errors import ServerError
+from fastpath.server.versions import OpenFile
 
 WELL_KNOWN = b"/.well-known"
 
@@ -45,7 +45,7 @@ class Root:
         self._folder = os.fsencode(os.path.join(os.getcwd(), folder))
         self._prefix = self._resolve()
 
-    def open(self, path: bytes) -> tuple[io.FileIO, os.stat_result]:
+    def open(self, path: bytes) -> OpenFile:
         """Open a regular file by its decoded path, or raise OSError.
 
         O_PATH pins what the path leads to without opening it, so a FIFO cannot block and a device
@@ -55,7 +55,8 @@ class Root:
         pin = os.open(self._folder + path, os.O_PATH)
         try:
             link = b"/proc/self/fd/%d" % pin
-            if not self._contains(os.readlink(link) + b"/"):
+            real_path = os.readlink(link)
+            if not self._contains(real_path + b"/"):
                 raise FileNotFoundError(errno.ENOENT, "outside the root")
             status = os.fstat(pin)
             if stat.S_ISDIR(status.st_mode):
@@ -63,7 +64,7 @@ class Root:
             if not stat.S_ISREG(status.st_mode):
                 raise PermissionError(errno.EACCES, "not a regular file")
             # O_NONBLOCK: another process's lease on the file must not stall every client.
-            return io.FileIO(os.open(link, os.O_RDONLY | os.O_NONBLOCK)), status
+            return OpenFile(os.open(link, os.O_RDONLY | os.O_NONBLOCK), status, real_path)
         finally:
             os.close(pin)
 

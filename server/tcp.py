@@ -2,15 +2,19 @@
 
 import contextlib
 import errno
+import fcntl
 import functools
+import select
 import socket
 import struct
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from fastpath.server.errors import ServerError
 
 BACKLOG = 4096
+SIOCOUTQNSD = 0x894B
 DEEP_SEND_BUFFER = 4 << 20  # the kernel doubles it
 # tcpi_last_data_sent and tcpi_last_data_recv of struct tcp_info, in milliseconds.
 LAST_DATA = struct.Struct("44x I 4x I")
@@ -111,6 +115,22 @@ def quiet_seconds(sock: socket.socket) -> tuple[float, float]:
     info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, LAST_DATA.size)
     sent, received = LAST_DATA.unpack(info)
     return sent / 1000, received / 1000
+
+
+def has_hung_up(sock: socket.socket) -> bool:
+    """Whether the peer has ended its stream, even if some of it is still to be read."""
+    poller = select.poll()
+    poller.register(sock, select.POLLRDHUP)
+    return bool(poller.poll(0))
+
+
+def unsent_bytes(sock: socket.socket) -> int:
+    return int.from_bytes(fcntl.ioctl(sock, SIOCOUTQNSD, bytes(4)), sys.byteorder)
+
+
+def writable_when_sent(sock: socket.socket, wanted: bool = True) -> None:
+    """Have epoll report the socket as writable only once all that it was given has left."""
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, wanted)
 
 
 def deepen_send_buffer(sock: socket.socket) -> None:

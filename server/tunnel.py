@@ -46,9 +46,16 @@ class Tunnel:
         finally:
             for task in tasks:
                 self._loop.cancel(task)
-            if self.outcome != "closed":
+            # Otherwise closing resets only the streams that have not ended.
+            if self._broken:
                 for sock in sockets:
                     tcp.reset(sock)
+
+    def flush(self) -> None:
+        """Make room in the kernel for the rest of a finished stream, where it outlives a stop."""
+        for source, destination, *_ in self._directions:
+            if tcp.has_hung_up(source):
+                tcp.deepen_send_buffer(destination)
 
     def _relay(self, direction: Direction) -> Steps:
         source, destination, transfer, batching = direction

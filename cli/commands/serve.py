@@ -24,10 +24,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="the file that stands for a folder; repeat for more (default: index.html)",
     )
-    parser.add_argument(
+    dot_files = parser.add_mutually_exclusive_group()
+    dot_files.add_argument(
+        "--serve-dot-files",
+        action="store_true",
+        help="serve names that start with a dot too, such as .env and .git",
+    )
+    dot_files.add_argument(
         "--hide-dot-files",
         action="store_true",
-        help="answer 404 for names that start with a dot, but for /.well-known",
+        help="answer 404 for them, but for /.well-known (the default)",
     )
     parser.add_argument(
         "--cache-control",
@@ -52,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     site = Site(
         Root(args.folder),
         args.index or ["index.html"],
-        hide_dot_files=args.hide_dot_files,
+        hide_dot_files=not args.serve_dot_files,
         cache_control=args.cache_control,
         precompressed=args.precompressed,
     )

@@ -11,6 +11,14 @@ from tests.support.servers import Servers, read_all, request, statuses
 
 CLOSE = "Connection: close"
 PAST, FUTURE = "Sun, 06 Nov 1994 08:49:37 GMT", "Fri, 01 Jan 2100 00:00:00 GMT"
+MALFORMED_DATES = [
+    "yesterday",
+    "1 Jan 2100 00:00",
+    f"{FUTURE}; length=10",
+    FUTURE.lower(),
+    FUTURE.replace("GMT", "+0100"),
+    FUTURE.replace("01 Jan", "31 Feb"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +29,6 @@ def server(www):
         "docs/index.html",
         "é b.JS",
         "segment.ts",
-        ".hidden",
         "../secret",
         "../www-private/secret",
     ):
@@ -55,7 +62,6 @@ def test_curl_downloads_resumes_and_reuses_its_connection(server, content, tmp_p
         ("/docs/", "text/html; charset=utf-8", b"docs/index.html"),
         ("/%C3%A9%20b.JS", "text/javascript; charset=utf-8", "é b.JS".encode()),
         ("/segment.ts", "video/mp2t", b"segment.ts"),
-        ("/.hidden", "application/octet-stream", b".hidden"),
         ("/inside", "application/octet-stream", b"0123456789"),
         ("/empty", "application/octet-stream", b""),
     ],
@@ -102,6 +108,11 @@ def test_pipelined_requests_are_answered_in_order(server):
     assert len(answer) < 1 << 20  # HEAD sent no body
 
 
+def test_a_later_minor_version_is_taken_for_1_1(server):
+    data = request("/empty").replace(b"1.1", b"1.2") + request("/empty", CLOSE)
+    assert statuses(server.exchange(data)) == [200, 200]
+
+
 def test_a_client_that_has_finished_sending_is_still_answered(server, content):
     with server.connect() as sock:
         sock.sendall(request("/large"))
@@ -145,7 +156,11 @@ def test_several_ranges_come_as_multipart(server):
         ({"If-None-Match": '"x"', "If-Modified-Since": FUTURE}, 200),
         ({"If-Modified-Since": "{Last-Modified}"}, 304),
         ({"If-Modified-Since": PAST}, 200),
-        ({"If-Modified-Since": "yesterday"}, 200),
+        ({"If-Modified-Since": "Fri Jan  1 00:00:00 2100"}, 304),
+        ({"If-Modified-Since": "Thursday, 01-Jan-60 00:00:00 GMT"}, 304),
+        *[({"If-Modified-Since": date}, 200) for date in MALFORMED_DATES],
+        ({"If-Modified-Since": FUTURE, "if-modified-since": FUTURE}, 200),
+        ({"If-Unmodified-Since": f"{PAST}, {PAST}"}, 200),
         ({"If-Match": "{ETag}"}, 200),
         ({"If-Match": "W/{ETag}"}, 412),
         ({"If-Unmodified-Since": PAST}, 412),
@@ -171,8 +186,14 @@ def test_conditions(server, headers, status):
         (request("/empty", "Transfer-Encoding: chunked") + b"0\r\n\r\n", 200),
         *[
             (request("/empty", f"Transfer-Encoding: {codings}"), 400)
-            for codings in ("bogus", "identity", "gzip, chunked", "chunked, gzip", "")
+            for codings in ("bogus", "identity", "chunked, chunked", "chunked, gzip", "")
         ],
+        (request("/empty", "Transfer-Encoding: gzip, chunked"), 501),
+        (request("/empty", "Transfer-Encoding: gzip", "Transfer-Encoding: chunked"), 501),
+        (b"GET /empty HTTP/1.2\r\n\r\n", 400),
+        (b"GET /empty HTTP/1.10\r\nHost: a\r\n\r\n", 400),
+        (b"BREW /empty HTTP/1.2\r\nHost: a\r\n\r\n", 501),
+        (b"GET /empty HTTP/3.0\r\n\r\n", 505),
         (b"GET /empty HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 400),
         *[(request("/empty", method=name), 501) for name in ("BREW", "get", "GETS", "GE")],
         (request("/empty", CLOSE, method="PROPFIND"), 501),

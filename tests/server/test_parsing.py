@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastpath.server import tcp
-from fastpath.server.conditions import precondition, wanted_spans
+from fastpath.server.conditions import Validators, precondition, wanted_spans
 from fastpath.server.requests import RequestParser
 from fastpath.server.root import decode_path
 from tests.support.servers import request
 
 PIECES = [b"/", b".", b"..", b"%2e", b"%2E", b"%2f", b"%25", b"%00", b"a", b"%", b"\\"]
+VERSION = Validators(b'"e"', 0)
 bounds = st.none() | st.integers(0, 30)
 
 
@@ -30,7 +31,7 @@ def test_a_decoded_path_never_climbs(pieces):
 @given(bounds, bounds, st.integers(1, 20))
 def test_a_range_is_the_slice_that_it_names(first, last, size):
     text = "bytes=" + "-".join("" if n is None else str(n) for n in (first, last))
-    spans, data = wanted_spans({b"range": text.encode()}, b'"e"', 0, size), list(range(size))
+    spans, data = wanted_spans({b"range": text.encode()}, VERSION, size), list(range(size))
     if first is None:
         expected = None if last is None else data[-last:] if last else []
     else:
@@ -44,7 +45,7 @@ def test_a_range_is_the_slice_that_it_names(first, last, size):
 @given(st.binary(max_size=40))
 def test_any_condition_gets_a_verdict(value):
     for name in b"if-match", b"if-none-match", b"if-modified-since", b"if-unmodified-since":
-        assert precondition({name: value}, b'"e"', 0) in (None, 304, 412)
+        assert precondition({name: value}, VERSION) in (None, 304, 412)
 
 
 @given(st.lists(st.integers(0, 120)))

@@ -210,3 +210,16 @@ def test_a_killed_proxy_resets_every_stream_that_had_not_ended(relay, mode):
     for sock in near, far, asker:
         with pytest.raises(ConnectionResetError):
             sock.recv(1)
+
+
+@pytest.mark.parametrize("mode", ["raw", "wrapped"])
+def test_a_stop_delivers_a_finished_reply_and_resets_a_cut_one(relay, content, mode):
+    proxy, reply = relay("--mode", mode, "--grace", 0.3), content[: 1 << 20]
+    (near, far), (cut, unfinished) = proxy.pair(), proxy.pair()
+    send_and_end(far, reply)
+    unfinished.sendall(reply)
+    proxy.process.terminate()
+    assert proxy.process.wait() == 0
+    assert read_all(near) == reply
+    with pytest.raises(ConnectionResetError):
+        read_all(cut)

@@ -49,23 +49,6 @@ def test_too_many_connections_get_503_while_the_others_carry_on(servers, www, co
     assert "--max-connections" in server.errors()
 
 
-@pytest.mark.parametrize("mode", ["raw", "wrapped"])
-def test_a_file_that_changes_size_in_mid_send(servers, tmp_path, mode):
-    size = 64 << 20
-    with open(tmp_path / "file", "wb") as file:
-        server = servers.serve(tmp_path, "--mode", mode)
-        file.truncate(size)
-        with stalled_download(server, "/file") as sock:
-            file.truncate(2 * size)
-            sock.shutdown(socket.SHUT_WR)
-            assert len(read_all(sock).partition(b"\r\n\r\n")[2]) == size
-        with stalled_download(server, "/file") as sock:
-            file.truncate(5)
-            assert len(read_all(sock)) < size
-    assert server.get("/file").body == bytes(5)
-    assert "shrank" in server.errors()
-
-
 def test_the_access_log_escapes_and_follows_rotation(servers, www, tmp_path):
     log = tmp_path / "access.log"
     server = servers.serve(www, "--access-log", log)

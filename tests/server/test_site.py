@@ -33,7 +33,7 @@ def site(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(site):
     with Servers() as servers:
-        yield servers.serve(site, "--hide-dot-files", "--precompressed", "--cache-control", CACHING)
+        yield servers.serve(site, "--precompressed", "--cache-control", CACHING)
 
 
 def test_dot_files_are_hidden_however_they_are_spelled(server):
@@ -42,6 +42,13 @@ def test_dot_files_are_hidden_however_they_are_spelled(server):
     assert {server.get(path).status for path in hidden.split()} == {404}
     shown = "/.well-known/a", "/.well-known", "/./app.js"
     assert [server.get(path).status for path in shown] == [200, 301, 200]
+
+
+@pytest.mark.parametrize(
+    ("flag", "status"), [("--serve-dot-files", 200), ("--hide-dot-files", 404)]
+)
+def test_dot_files_are_served_only_on_request(servers, site, flag, status):
+    assert servers.serve(site, flag).get("/.git/config").status == status
 
 
 def test_files_say_how_to_cache_them_and_errors_do_not(server):
