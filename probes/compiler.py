@@ -1,6 +1,7 @@
 """Compiles the BPF sources for this kernel, scope and engine."""
 
 import contextlib
+import mmap
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -37,6 +38,7 @@ _FLAGS = (
     "-g0",  # this and the next halve the time to compile
     *("-Xclang", "-disable-llvm-passes"),  # BCC runs the optimiser itself afterwards
 )
+_TASK_REGS_HELPER = 175  # its number, which an older BCC does not know
 _INITIAL_PID_NAMESPACE = 0xEFFFFFFC
 
 
@@ -75,6 +77,13 @@ def compile_probes(
             source += rings
         except ProbeError:
             features = replace(features, rings=None)
+    try:
+        defines |= _offsets(types, sends := _joined("sends")) | {"PAGE_BYTES": mmap.PAGESIZE}
+        source += sends
+    except ProbeError:
+        features = replace(features, sends=False)
+    if types.function("bpf_task_pt_regs"):
+        defines["TASK_REGS_HELPER"] = _TASK_REGS_HELPER
     namespace = os.stat("/proc/self/ns/pid").st_ino
     if namespace != _INITIAL_PID_NAMESPACE:
         defines["PID_NAMESPACE"] = namespace

@@ -30,6 +30,7 @@ class Engine:
     """Follows forks, execs, exits, signals and io_uring. Every engine does by raw tracepoints."""
 
     name: str
+    sees_earlier_calls = False  # the return of one that began before it was attached
 
     def __init__(self, build: Build, types: Types) -> None:
         self._build = build
@@ -107,6 +108,7 @@ class Engine:
 class TracepointEngine(Engine):
     name = "tracepoint"
     tracepoint = "sys_exit"
+    sees_earlier_calls = True
 
     def follow_calls(self) -> None:
         self._load_spans(ProgramType.RAW_TRACEPOINT, "on_more_spans")

@@ -17,6 +17,7 @@ class Rings:
 class Features:
     cast: int | None = None  # the BTF id of bpf_rdonly_cast, which allows direct loads
     rings: Rings | None = None
+    sends: bool = True  # off where it lacks what sends.bpf.c reads
 
 
 def detect(types: Types) -> Features:

@@ -18,6 +18,7 @@ from fastpath.probes.programs import RejectedError
 from fastpath.probes.reader import Reader
 from fastpath.probes.readings import Reading
 from fastpath.probes.scope import Filter, Scope
+from fastpath.probes.sends import Sends
 
 _CAP_SYS_ADMIN, _CAP_PERFMON, _CAP_BPF = 1 << 21, 1 << 38, 1 << 39
 
@@ -155,7 +156,9 @@ class Probes:
         with contextlib.ExitStack() as stack:
             self._build = compile_probes(name, self.scope, self._limits, types, features)
             stack.callback(self._build.module.cleanup)
-            self._reader = Reader(self._build.module, self._limits)
+            sends = Sends(self._build, types)
+            stack.callback(sends.close)
+            self._reader = Reader(self._build.module, sends, self._limits)
             stack.callback(self._reader.close)
             self._engine = ENGINES[name](self._build, types)
             stack.callback(self._engine.close)
@@ -163,5 +166,8 @@ class Probes:
             self._filter = Filter(self._build.module, self.scope)
             for pid in self.scope.pids:
                 self._filter.watch(pid)
+            unseen = [] if self._engine.sees_earlier_calls else sends.under_way()
             self.resume()
+            sends.advances.start_from(sends.under_way(), unseen)
+            self.no_progress = sends.rejection  # why long calls count only when they return
             self._resources = stack.pop_all()

@@ -13,8 +13,9 @@ from fastpath.probes.architectures import this_architecture
 from fastpath.probes.errors import EngineError
 
 _MAP_CREATE, _PROG_LOAD, _RAW_TRACEPOINT_OPEN, _ENABLE_STATS = 0, 5, 17, 32
+_LINK_CREATE, _ITER_CREATE = 28, 33
 _PROG_ARRAY = 3
-_TRACE_FEXIT = 25
+_TRACE_FEXIT, _TRACE_ITER = 25, 28
 _LOG_BYTES = 1 << 20
 _INSTRUCTION = struct.Struct("<BBhi")  # operation, registers, offset and operand
 _CALL, _KERNEL_FUNCTION = 0x85, 2 << 4
@@ -29,6 +30,7 @@ class ProgramType(IntEnum):
     KPROBE = 2
     RAW_TRACEPOINT = 17
     FEXIT = 26
+    ITERATOR = FEXIT  # the kernel has one type for both
 
 
 class RejectedError(EngineError):
@@ -74,11 +76,12 @@ def swap_maps(code: bytes, descriptors: dict[int, int]) -> bytes:
     )
 
 
-def load(name: str, code: bytes, kind: ProgramType, target: int = 0) -> int:
-    """Returns the program's descriptor. An fexit program's `target` is a function's BTF id."""
+def load(name: str, code: bytes, kind: ProgramType, target: int = 0, iterator: bool = False) -> int:
+    """Returns the program's descriptor. The `target` of fexit or an iterator is a BTF id."""
     # The kernel lends its tracing helpers only to programs that declare this, as BCC's all do.
     request = _Load(kind, len(code) // _INSTRUCTION.size, code, b"GPL", name=name.encode()[:15])
-    request.attach_type, request.target = _TRACE_FEXIT if target else 0, target
+    if target:
+        request.attach_type, request.target = _TRACE_ITER if iterator else _TRACE_FEXIT, target
     if (fd := bpf(_PROG_LOAD, request)) >= 0:
         return fd
     if ctypes.get_errno() == errno.EPERM:
@@ -110,6 +113,21 @@ def attach(program: int, to: str, tracepoint: bool = True) -> int:
     if (link := bpf(_RAW_TRACEPOINT_OPEN, request)) < 0:
         raise refusal(f"attach to {to}")
     return link
+
+
+def link_iterator(program: int) -> int:
+    request = (ctypes.c_uint64 * 2).from_buffer_copy(struct.pack("4I", program, 0, _TRACE_ITER, 0))
+    if (link := bpf(_LINK_CREATE, request)) < 0:
+        raise refusal("link an iterator")
+    return link
+
+
+def run_iterator(link: int) -> bytes:
+    """All that it writes."""
+    if (fd := bpf(_ITER_CREATE, (ctypes.c_uint64 * 1)(link))) < 0:
+        raise refusal("run an iterator")
+    with open(fd, "rb", buffering=0) as output:
+        return output.readall() or b""
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ from fastpath.probes.abi import GRACE_SECONDS, SLOT_MASK, Call, Kind, Limits, Pa
 from fastpath.probes.board import Board
 from fastpath.probes.processes import Records
 from fastpath.probes.readings import Activity, Reading, Signal, StackSample, Task, TlsSign
+from fastpath.probes.sends import Sends
 from fastpath.probes.tables import Table
 from fastpath.probes.tallies import Addition, Tallies, prevailing
 
@@ -46,7 +47,8 @@ class _Seen:
 
 
 class Reader:
-    def __init__(self, module: Any, limits: Limits | None = None) -> None:
+    def __init__(self, module: Any, sends: Sends, limits: Limits | None = None) -> None:
+        self._sends = sends
         self._most_live = (limits or Limits()).processes
         self._read_at = boot_time()
         self._board = Board(module)
@@ -74,6 +76,7 @@ class Reader:
             stacks[key.serial].append(_stack(key, weight))
         for addition in self._tallies.read():
             additions[addition.serial].append(addition)
+        sending = self._sends.count(additions, now)
         for serial in (additions.keys() | stacks.keys() | ended) - records.keys():
             record = self._records.copy(serial & SLOT_MASK)
             if record.serial == serial and record.state:
@@ -81,8 +84,8 @@ class Reader:
 
         activities = []
         for serial, record in records.items():
-            if found := self._compare(record, serial in ended, additions.get(serial, []), now):
-                found.stacks = stacks.get(serial, [])
+            if found := self._compare(record, serial in ended, additions.get(serial), now):
+                found.stacks, found.sending = stacks.get(serial, []), serial in sending
                 activities.append(found)
         for serial in ended:
             self._records.free(serial, records[serial].owner)
@@ -125,16 +128,16 @@ class Reader:
         return seen
 
     def _compare(
-        self, record: Any, exited: bool, additions: list[Addition], now: float
+        self, record: Any, exited: bool, additions: list[Addition] | None, now: float
     ) -> Activity | None:
+        """`additions` is empty, and not None, for a task whose long call is stalled."""
         seen = self._known(record)
         before = seen.cpu_ns
         after = record.cpu_ns if record.state == _ENDED else _cpu_ns(seen.pid)
         seen.cpu_ns, seen.active_at = after, now
         totals = _totals(record)
-        listed = (
-            seen.task or additions or record.opened or record.unseen or totals[0] >= _WORTH_LISTING
-        )
+        delivers, additions = additions is not None or record.opened, additions or []
+        listed = seen.task or delivers or record.unseen or totals[0] >= _WORTH_LISTING
         read, small, bulk_files, bulk_sockets, turns = map(sub, totals, seen.totals)
         if not listed or seen.left_out:
             seen.totals = (0, *totals[1:])  # so it is listed with all that it read before

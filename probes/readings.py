@@ -107,6 +107,7 @@ class Activity(Struct, gc=False):
     read_bytes: int = 0  # from sockets and from files over 64 KiB, in calls of any size
     small_file_bytes: int = 0
     tls: list[TlsSign] = []  # one a port at most, and none for a port that gave no sign
+    sending: bool = False  # inside one fast call since the last reading. It is in each reading.
 
 
 class Reading(Struct):

@@ -32,14 +32,19 @@ static __always_inline u64 find_origin(u64 leader, u64 exe)
 	return leader;
 }
 
-/* A process may rename itself, or give up root, after its first call. */
-static __always_inline void refresh_identity(struct process *process)
+static __always_inline u32 uid_of(u64 task)
 {
-	u64 leader = follow(bpf_get_current_task(), task_struct__group_leader);
+	return peek(u32, follow(task, task_struct__real_cred) + cred__uid);
+}
+
+/* A process may rename itself, or give up root, after its first call. */
+static __always_inline void refresh_identity(struct process *process, u64 task)
+{
+	u64 leader = follow(task, task_struct__group_leader);
 
 	read_kernel(process->comm, sizeof(process->comm), leader + task_struct__comm);
-	process->uid = bpf_get_current_uid_gid();
-	process->cgroup = bpf_get_current_cgroup_id();
+	process->uid = uid_of(task);
+	process->cgroup = cgroup_id(cgroup_of(task));
 }
 
 static __always_inline void introduce(struct process *process, u64 task)
@@ -59,7 +64,7 @@ static __always_inline void introduce(struct process *process, u64 task)
 	process->exe_size = follow(inode, inode__i_size);
 	read_string(process->exe_name, sizeof(process->exe_name),
 		    follow(dentry + dentry__d_name, qstr__name));
-	refresh_identity(process);
+	refresh_identity(process, task);
 }
 
 /* Tells the reader to look. It comes after the change, so that no look can miss that. */
@@ -82,9 +87,9 @@ static __always_inline u32 live_threads(u64 task)
 	return peek(u32, follow(task, task_struct__signal) + signal_struct__live);
 }
 
-static __always_inline struct process *vacant_record(void)
+static __always_inline struct process *vacant_record(u32 owner)
 {
-	u32 owner = current_owner(), slot = 0;
+	u32 slot = 0;
 	s64 held = taken(POOL_RECORDS, owner) - taken(POOL_FREED_RECORDS, owner);
 	struct process *process;
 
@@ -110,7 +115,7 @@ static __always_inline bool enrol(u64 task, u32 tgid, u64 key)
 #endif
 	/* A request may complete as its process exits, when nothing is left to end the record. */
 	if (!in_scope(task, pid) || !live_threads(task) || !(board = the_board()) ||
-	    !(process = vacant_record()))
+	    !(process = vacant_record(owner_of(uid_of(task)))))
 		return false;
 
 	process->key = key;
@@ -154,7 +159,7 @@ static __always_inline struct process *current_process(u32 tgid, bool enrolling)
 /* Whoever removes the key ends the record. The reader frees it, once it has the last counts. */
 static __always_inline void retire(u64 task, u64 execs_ago)
 {
-	u64 key = image_key(task, bpf_get_current_pid_tgid() >> 32) - (execs_ago << 32);
+	u64 key = image_key(task, peek(u32, task + task_struct__tgid)) - (execs_ago << 32);
 	u32 *found = slots.lookup(&key), slot;
 	struct process *process;
 	struct board *board;
@@ -211,7 +216,7 @@ int on_signal(struct bpf_raw_tracepoint_args *ctx)
 		return 0;
 
 	now = bpf_ktime_get_boot_ns();
-	sender = current_owner();
+	sender = owner_of(bpf_get_current_uid_gid());
 	if (!signals.lookup(&key))
 		charge(POOL_SIGNALS, sender);
 	if (taken(POOL_SIGNALS, sender) > share_of(MAX_SIGNALS) || signals.update(&key, &now))

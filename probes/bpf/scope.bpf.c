@@ -31,18 +31,27 @@ static __always_inline u32 membership(u32 pid)
 	return member ? *member : 0;
 }
 
+static __always_inline u64 cgroup_of(u64 task)
+{
+	return follow(follow(task, task_struct__cgroups), css_set__dfl_cgrp);
+}
+
+static __always_inline u64 cgroup_id(u64 cgroup)
+{
+	return follow(follow(cgroup, cgroup__kn), kernfs_node__id);
+}
+
 static __always_inline bool under_watched_cgroup(u64 task)
 {
-	u64 own = bpf_get_current_cgroup_id(), cgroup, id;
+	u64 cgroup = cgroup_of(task), own = cgroup_id(cgroup), id;
 	u32 *known = cgroup_verdicts.lookup(&own), verdict = 0;
 
 	if (known)
 		return *known;
 
-	cgroup = follow(follow(task, task_struct__cgroups), css_set__dfl_cgrp);
 #pragma nounroll
 	for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup && !verdict; depth++) {
-		id = follow(follow(cgroup, cgroup__kn), kernfs_node__id);
+		id = cgroup_id(cgroup);
 		verdict = cgroup_roots.lookup(&id) != NULL;
 		cgroup = follow(follow(cgroup + cgroup__self, cgroup_subsys_state__parent),
 				cgroup_subsys_state__cgroup);
@@ -90,7 +99,7 @@ int on_cgroup_mkdir(struct bpf_raw_tracepoint_args *ctx)
 
 	read_string(&path.text, sizeof(path.text), name);
 	if (cgroup_paths.lookup(&path)) {
-		id = follow(follow(cgroup, cgroup__kn), kernfs_node__id);
+		id = cgroup_id(cgroup);
 		cgroup_roots.update(&id, &watched);
 	}
 	return 0;

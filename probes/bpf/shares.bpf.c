@@ -11,10 +11,8 @@ static __always_inline struct board *the_board(void)
 }
 
 /* Users whose ids are a multiple of 4,094 apart have one share between them. Root has its own. */
-static __always_inline u32 current_owner(void)
+static __always_inline u32 owner_of(u32 uid)
 {
-	u32 uid = bpf_get_current_uid_gid();
-
 	return uid ? 1 + uid % (EVERYONE - 1) : 0;
 }
 

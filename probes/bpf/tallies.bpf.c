@@ -22,7 +22,7 @@ static __always_inline void open_tally(struct caller *caller, u32 period, struct
 	u32 pool = POOL_EVEN_TALLIES + (period & 1);
 	struct tally zero = {};
 
-	refresh_identity(process);
+	refresh_identity(process, caller->task);
 	if (process->period != period) {
 		process->period = period;
 		process->opened = 0;
