@@ -157,6 +157,10 @@ def _features(trial: Trial) -> Iterator[Check]:
     else:
         detail = f"flagged, not counted: {why or 'this kernel lacks the tracepoints of Linux 6.1'}"
         yield Check("io_uring", "note", detail)
+    if trial.no_progress:
+        yield Check("long_sends", "note", f"counted only when they return: {trial.no_progress}")
+    else:
+        yield Check("long_sends", "ok", "a blocking sendfile is counted as it goes")
 
 
 def _configuration(config: str | None, settings: Settings) -> Check:

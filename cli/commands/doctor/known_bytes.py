@@ -33,6 +33,7 @@ class Trial(NamedTuple):
     loads: str
     sees_io_uring: bool
     rejections: list[str]
+    no_progress: str | None
 
 
 def count_known_bytes(engine: str) -> Trial:
@@ -57,7 +58,7 @@ def count_known_bytes(engine: str) -> Trial:
         )
         for way, (pid, _) in movers.items()
     }
-    return Trial(counts, probes.loads, probes.sees_io_uring, probes.rejections)
+    return Trial(counts, probes.loads, probes.sees_io_uring, probes.rejections, probes.no_progress)
 
 
 @contextlib.contextmanager
