@@ -58,6 +58,7 @@ class Call(IntEnum):
 class Unseen(IntFlag):
     IO_URING = 1
     COMPAT = 2
+    SECCOMP = 4  # a supervisor may have answered a call in the kernel's place
 
 
 class Trait(IntFlag):

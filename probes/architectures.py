@@ -17,10 +17,13 @@ class Architecture:
     window: tuple[int, int]  # the offset and size of one read that holds the number
     mode: tuple[int, int, int]  # a register, a mask, and what that leaves in 64-bit code
     link: tuple[int, int]  # two registers that are equal after the 64-bit call instruction
+    restored: int  # the register that a call returns if seccomp traps it
     kprobe_argument: int
     kprobe_result: int
     compat_member: str  # of `struct thread_info`, with the bit that marks a 32-bit call
     compat_mask: int
+    seccomp_mask: int  # this and the next are of `thread_info.flags`
+    emulation_mask: int
     bpf_syscall: int
 
 
@@ -33,10 +36,13 @@ ARCHITECTURES = {
         window=(88, 56),
         mode=(136, 0xFF, 0x33),  # cs
         link=(88, 128),  # cx and ip; `int 0x80` leaves cx alone
+        restored=120,  # orig_ax
         kprobe_argument=112,  # di
         kprobe_result=80,  # ax
         compat_member="status",
         compat_mask=0x2,  # TS_COMPAT
+        seccomp_mask=1 << 8,
+        emulation_mask=1 << 6,
         bpf_syscall=321,
     ),
     "aarch64": Architecture(
@@ -47,10 +53,13 @@ ARCHITECTURES = {
         window=(264, 24),
         mode=(264, 0x10, 0),  # pstate
         link=(264, 264),  # there is only one such instruction
+        restored=272,  # orig_x0
         kprobe_argument=0,  # x0
         kprobe_result=0,
         compat_member="flags",
         compat_mask=1 << 22,  # TIF_32BIT
+        seccomp_mask=1 << 11,
+        emulation_mask=1 << 12,
         bpf_syscall=280,
     ),
 }

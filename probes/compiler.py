@@ -31,7 +31,7 @@ _BODY = (
         "buffers",
         "runs",
     ),
-    *("callers", "stacks", "spans", "tallies", "accounting", "syscalls"),
+    *("callers", "stacks", "spans", "tallies", "accounting", "sandboxes", "syscalls"),
 )
 _FLAGS = (
     "-fno-strict-aliasing",  # like the kernel, the sources read through pointers of other types
@@ -65,6 +65,7 @@ def compile_probes(
     defines = _architecture(types) | _offsets(types, source) | abi.constants(limits)
     defines |= {
         "WHOLE_HOST": int(scope.whole_host),
+        "SEES_SKIPPED_CALLS": int(engine == "tracepoint"),
         "BY_CGROUP": int(bool(scope.cgroups)),
         "SCRATCH_ROOMS": len(abi.SYSCALLS) if engine == "fexit" else 1,
     }
@@ -120,6 +121,9 @@ def _architecture(types: btf.Types) -> dict[str, int]:
         "MODE_NATIVE": architecture.mode[2],
         "REGS_LINK": architecture.link[0],
         "REGS_RESUME": architecture.link[1],
+        "REGS_RESTORED": architecture.restored,
+        "TIF_SECCOMP": architecture.seccomp_mask,
+        "TIF_SYSCALL_EMU": architecture.emulation_mask,
         "KPROBE_ARG0": architecture.kprobe_argument,
         "KPROBE_RESULT": architecture.kprobe_result,
         "COMPAT_FLAGS": sum(compat.values()),

@@ -189,5 +189,5 @@ def _not_covered(collector: Collector, service: LiveService, open_alerts: int) -
         notes.append("An alert about an earlier deployment is still open.")
     processes = collector.watch.inventory.processes.values()
     if any(process.unseen for process in processes if process.deployment is latest):
-        notes.append("Its io_uring or 32-bit calls are not counted.")
+        notes.append("Some of its io_uring, 32-bit or seccomp calls are not counted.")
     return notes

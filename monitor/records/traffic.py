@@ -9,7 +9,7 @@ from fastpath.monitor.records.diagnosis import Tls
 GIB = 1 << 30
 MAX_HISTORY_SECONDS = 30 * 86400
 Route = Literal["file_to_socket", "socket_to_socket", "socket_to_file", "file_to_file"]
-BlindSpot = Literal["io_uring", "32-bit"]
+BlindSpot = Literal["io_uring", "32-bit", "seccomp"]
 
 
 class Bytes(Struct, frozen=True, gc=False):

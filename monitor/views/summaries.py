@@ -23,7 +23,11 @@ from fastpath.monitor.records import (
 from fastpath.probes.abi import Unseen
 
 OPPORTUNITY_BYTES = 64 << 20
-_BLIND_SPOTS: dict[int, BlindSpot] = {Unseen.IO_URING: "io_uring", Unseen.COMPAT: "32-bit"}
+_BLIND_SPOTS: dict[int, BlindSpot] = {
+    Unseen.IO_URING: "io_uring",
+    Unseen.COMPAT: "32-bit",
+    Unseen.SECCOMP: "seccomp",
+}
 
 
 def overview(inventory: Inventory, alerts: Sequence[Alert] = ()) -> Overview:

@@ -17,10 +17,19 @@ struct run {
 	u32 stream; /* low bits of what it fed last, until it answers its source */
 };
 
+/* Its seccomp filters. The counts are as at its last call, and kept only under a supervisor. */
+struct sandbox {
+	u64 filter;
+	u64 listened;
+	u64 notices;
+	u64 read, written;
+};
+
 struct thread {
 	u64 identity;
 	struct run run;
 	struct scrap scrap;
+	struct sandbox sandbox;
 } __attribute__((aligned(64)));
 
 /* By the low bits of the thread id. Two threads in one slot only cut each other's runs short. */
@@ -35,7 +44,7 @@ static __always_inline struct thread *thread_of(struct process *process, u32 id)
 	if (thread && thread->identity != identity) {
 		thread->identity = identity;
 		thread->run.source.inode = thread->run.total = 0;
-		thread->scrap.fill.end = 0;
+		thread->scrap.fill.end = thread->sandbox.filter = 0;
 	}
 	return thread;
 }

@@ -91,6 +91,9 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 		return;
 	if (!find_caller(ctx, &caller, true))
 		return;
+	if (SEES_SKIPPED_CALLS && !compat &&
+	    !has_run(&caller, number, call.role, through(regs, u64, REGS_RESTORED), result))
+		return;
 
 	caller.has_stack = true;
 	if (compat || call.role == ROLE_RING) {
