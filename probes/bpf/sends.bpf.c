@@ -50,7 +50,7 @@ static __always_inline u64 writes_by(u64 task)
 static __always_inline void describe_argument(u64 task, u64 regs, u8 index, struct end *end)
 {
 	u64 offset = index == 0 ? REGS_ARG0 : index == 1 ? REGS_ARG1 : REGS_ARG2;
-	u64 file = file_at(descriptor_table(task), peek(u32, regs + offset));
+	u64 file = entry_of(descriptor_table(task), peek(u32, regs + offset));
 
 	if (file)
 		describe(file, end);
