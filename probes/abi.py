@@ -66,6 +66,16 @@ class Trait(IntFlag):
     INBOUND = 2  # from a client to a socket that was dialled
 
 
+class Form(IntEnum):
+    """Of a source's name."""
+
+    NONE = 0  # clients, or memory that maps no file
+    FILE = 1
+    INET = 2
+    INET6 = 3
+    UNIX = 4
+
+
 class Tls(IntEnum):
     UNKNOWN = 0
     USER = 1
@@ -90,6 +100,7 @@ class Pool(IntEnum):
     STACKS = 3
     SIGNALS = 4
     FREED_RECORDS = 5  # only the reader adds to these, and only the programs to RECORDS
+    SOURCES = 6
 
 
 class Sequel(IntEnum):
@@ -97,6 +108,7 @@ class Sequel(IntEnum):
 
     SPANS = 0
     BODY = 1
+    SAMPLE = 2
 
 
 class Member(IntEnum):
@@ -118,6 +130,7 @@ class Drop(IntEnum):
     UNMATCHED_VECTORS = 8
     SIGNALS_FULL = 9
     UNNAMED_PORTS = 10
+    LOST_SOURCES = 11
 
 
 class Decoding(NamedTuple):
@@ -173,6 +186,7 @@ class Limits:
     fills: int = 65536
     pipes: int = 16384
     stacks: int = 2048  # distinct ones between two readings
+    sources: int = 16384  # distinct samples and their names, between two readings
     members: int = 32768
     cgroups: int = 64
     in_flight: int = 16384  # calls under way, on the kprobe engine
@@ -183,7 +197,7 @@ class Limits:
 def constants(limits: Limits) -> dict[str, int]:
     enumerations: tuple[type[IntEnum | IntFlag], ...]
     enumerations = (Role, Shape, Kind, Path, Source, Call, Unseen, Member, Drop)
-    enumerations += (Trait, Tls, State, Pool, Sequel)
+    enumerations += (Trait, Tls, State, Pool, Sequel, Form)
     return {
         **{
             f"{enumeration.__name__.upper()}_{name}": int(value)
@@ -205,6 +219,7 @@ def constants(limits: Limits) -> dict[str, int]:
         "SOURCES": len(Source),
         "DROP_CAUSES": len(Drop),
         "CGROUP_PATH_BYTES": CGROUP_PATH_BYTES,
+        "NAME_BYTES": 256,
         "STACK_DEPTH": 48,
         "PORT_BITS": 14,
         "RUN_BITS": 13,

@@ -1,6 +1,7 @@
 """What the reader and the programs tell each other: the period, users' shares, and what changed."""
 
 import mmap
+import os
 import struct
 from typing import Any
 
@@ -17,7 +18,13 @@ class Board:
         self._memory = self._table.map(0, 1)
         self._share_table = Mapped(module, "shares")
         self._shares = self._share_table.map(0, self._share_table.limit)
-        self.period = 0
+        self.period = self._reading = 0
+        _store(self._memory, self._layout.secret.offset, os.urandom(self._layout.secret.size))
+
+    def next_reading(self, strata: int) -> None:
+        self._reading = self._reading % ((1 << 32) - 1) + 1
+        _store(self._memory, self._layout.strata.offset, _PERIOD.pack(strata))
+        _store(self._memory, self._layout.reading.offset, _PERIOD.pack(self._reading))
 
     def next_period(self) -> None:
         self.period = (self.period + 1) % (1 << 32)

@@ -19,20 +19,13 @@ from fastpath.probes.scope import Scope
 _SOURCES = Path(__file__).with_name("bpf")
 # BCC rewrites map calls in its main file only, so the parts are joined instead of included.
 _BODY = (
-    *(
-        "maps",
-        "loads",
-        "shares",
-        "sockets",
-        "descriptors",
-        "tls",
-        "scope",
-        "processes",
-        "buffers",
-        "runs",
-    ),
-    *("callers", "stacks", "spans", "tallies", "accounting", "sandboxes", "syscalls"),
+    *("maps", "loads", "shares", "sockets", "descriptors", "tls", "scope", "processes"),
+    *("buffers", "runs", "callers", "stacks", "spans", "origins", "offers", "tallies"),
+    *("accounting", "sandboxes", "syscalls", "names", "mappings", "sources"),
 )
+# io_uring has its own copy of each sequel, on its own maps, since it may interrupt the other.
+_RING_COPIES = {"on_ring_spans": "on_more_spans", "on_ring_sample": "on_sample"}
+_RING_MAPS = (b"sequels", b"unfinished", b"offer_rooms", b"naming_rooms")
 _FLAGS = (
     "-fno-strict-aliasing",  # like the kernel, the sources read through pointers of other types
     "-g0",  # this and the next halve the time to compile
@@ -50,10 +43,10 @@ class Build:
     features: Features  # those that it uses
 
     def code(self, function: str) -> bytes:
-        if function == "on_ring_spans":
-            maps = {b"sequels": b"ring_sequels", b"unfinished": b"ring_unfinished"}
-            swaps = {self.module[old].map_fd: self.module[new].map_fd for old, new in maps.items()}
-            return swap_maps(self.code("on_more_spans"), swaps)
+        if function in _RING_COPIES:
+            maps = self.module
+            swaps = {maps[name].map_fd: maps[b"ring_" + name].map_fd for name in _RING_MAPS}
+            return swap_maps(self.code(_RING_COPIES[function]), swaps)
         code = bytes(self.module.dump_func(function.encode()))
         return bind_casts(code, self.features.cast) if self.features.cast else code
 

@@ -19,6 +19,8 @@ from fastpath.probes.programs import ProgramType
 _MAXACTIVE = 4096  # blocked calls of each kind that a kretprobe can follow; the kernel's limit
 _TRACEFS = (Path("/sys/kernel/debug/tracing"), Path("/sys/kernel/tracing"))
 _OUR_EVENT = re.compile(r"^[pr]\d*:(kprobes/fastpath_\w+_bcc_(\d+)) ", re.MULTILINE)
+_SEQUELS = {Sequel.SPANS: "on_more_spans", Sequel.SAMPLE: "on_sample"}
+_RING_SEQUELS = {Sequel.SPANS: "on_ring_spans", Sequel.SAMPLE: "on_ring_sample"}
 
 
 class Cost(NamedTuple):
@@ -59,7 +61,7 @@ class Engine:
 
     def follow_rings(self) -> None:
         if rings := self._build.features.rings:
-            self._load_spans(ProgramType.RAW_TRACEPOINT, "on_ring_spans", b"ring_sequels")
+            self._load_sequels(ProgramType.RAW_TRACEPOINT, _RING_SEQUELS, b"ring_sequels")
             self._attach_raw(rings.submit, "on_ring_submit", self._on_calls)
             self._attach_raw("io_uring_cqe_overflow", "on_ring_overflow", self._on_calls)
             self._attach_raw("io_uring_complete", "on_ring_complete", self._on_calls)
@@ -97,8 +99,11 @@ class Engine:
             self._attached.callback(os.close, fd)
         return self._programs[function, target]
 
-    def _load_spans(self, kind: ProgramType, function: str, table: bytes = b"sequels") -> None:
-        _put_sequel(self._build.module[table].map_fd, Sequel.SPANS, self._load(function, kind))
+    def _load_sequels(
+        self, kind: ProgramType, functions: dict[Sequel, str], table: bytes = b"sequels"
+    ) -> None:
+        for sequel, function in functions.items():
+            _put_sequel(self._build.module[table].map_fd, sequel, self._load(function, kind))
 
     def _attach_raw(self, tracepoint: str, function: str, links: contextlib.ExitStack) -> None:
         program = self._load(function, ProgramType.RAW_TRACEPOINT)
@@ -111,7 +116,7 @@ class TracepointEngine(Engine):
     sees_earlier_calls = True
 
     def follow_calls(self) -> None:
-        self._load_spans(ProgramType.RAW_TRACEPOINT, "on_more_spans")
+        self._load_sequels(ProgramType.RAW_TRACEPOINT, _SEQUELS)
         self._attach_raw(self.tracepoint, "on_sys_exit", self._on_calls)
 
 
@@ -152,7 +157,7 @@ class FexitEngine(Engine):
     def _load_body(self, target: int) -> int:
         sequels = programs.new_jump_table(len(Sequel))
         self._attached.callback(os.close, sequels)
-        for sequel, function in ((Sequel.SPANS, "on_more_spans"), (Sequel.BODY, "on_return")):
+        for sequel, function in (_SEQUELS | {Sequel.BODY: "on_return"}).items():
             _put_sequel(sequels, sequel, self._load(function, ProgramType.FEXIT, target, sequels))
         return sequels
 
@@ -174,7 +179,7 @@ class KprobeEngine(Engine):
     def follow_calls(self) -> None:
         _clear_abandoned_events()
         self._attach_raw("sched_process_exit", "on_thread_exit", self._on_calls)
-        self._load_spans(ProgramType.KPROBE, "on_more_spans")
+        self._load_sequels(ProgramType.KPROBE, _SEQUELS)
         on_return = self._load("on_return", ProgramType.KPROBE)
         on_call = self._load("on_call", ProgramType.KPROBE)
         # Returns first, so that no entry is recorded that nothing would remove.

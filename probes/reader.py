@@ -98,6 +98,7 @@ class Reader:
         self.usage["processes"] = len(self._seen), room
         self.usage["retired"] = len(ended), room
         self.usage["tallies"] = self._tallies.usage
+        self.usage["sources"] = self._tallies.sources.usage
         # Last, so that a new worker never comes before the signal that it answers.
         signals = self._drain(self._signals, Pool.SIGNALS)
         return Reading(now, activities, [Signal(s.pid, s.number, at / _NS) for s, at in signals])

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from fastpath.probes.abi import GRACE_SECONDS, Kind, Path, Pool, Tls, Trait
 from fastpath.probes.board import Board
 from fastpath.probes.readings import Tally, TlsSign
+from fastpath.probes.sources import Sources
 from fastpath.probes.tables import Table
 
 _KINDS, _PATHS = tuple(Kind), tuple(Path)
@@ -18,7 +19,8 @@ _MODES: dict[int, Literal["user", "kernel", "refused"]] = {
     Tls.KERNEL: "kernel",
     Tls.REFUSED: "refused",
 }
-_NOTHING = (0, 0, 0, 0)
+_Totals = dict[bytes, tuple[int, int, int, int, int]]
+_NOTHING = (0, 0, 0, 0, 0)
 
 
 class Addition(NamedTuple):
@@ -30,7 +32,8 @@ class Addition(NamedTuple):
 class Tallies:
     def __init__(self, module: Any, board: Board) -> None:
         self._board = board
-        self._halves = _Half(module, Pool.EVEN_TALLIES), _Half(module, Pool.ODD_TALLIES)
+        self.sources = Sources(module, board)
+        self._halves = _Half(module, 0, self.sources), _Half(module, 1, self.sources)
         self._turned_at = time.monotonic()
         self.usage = 0, self._halves[0].limit
 
@@ -39,14 +42,16 @@ class Tallies:
         filling, resting = self._halves[parity], self._halves[1 - parity]
         # A program that began before the last turn may have added to the resting half since.
         turn = time.monotonic() - self._turned_at >= GRACE_SECONDS
-        found = resting.additions(drain=turn)
+        late = resting.additions(drain=turn)
+        self.sources.begin_reading()
         if turn:
             self._board.reset(resting.pool)
             self._board.next_period()
             self._turned_at = time.monotonic()
-        found += filling.additions(drain=False)
+        found = filling.additions(drain=False)
+        self.sources.collect()
         self.usage = filling.entries, filling.limit
-        return found
+        return [*late, *found]
 
 
 def prevailing(signs: Counter[TlsSign]) -> list[TlsSign]:
@@ -55,29 +60,32 @@ def prevailing(signs: Counter[TlsSign]) -> list[TlsSign]:
 
 
 class _Half:
-    def __init__(self, module: Any, pool: Pool) -> None:
-        self.pool = pool
-        self._table = Table(module, pool.name.lower())
+    def __init__(self, module: Any, parity: int, sources: Sources) -> None:
+        self.pool = Pool(Pool.EVEN_TALLIES + parity)
+        self._parity, self._sources = bytes([parity]), sources
+        self._table = Table(module, self.pool.name.lower())
         self.limit, self.entries = self._table.limit, 0
         self._raw = b""
-        self._totals: dict[bytes, tuple[int, int, int, int]] = {}
+        self._totals: _Totals = {}
 
-    def additions(self, drain: bool) -> list[Addition]:
+    def additions(self, drain: bool) -> Iterator[Addition]:
+        """Reads the map at once. The result is to be gone through once the samples are in."""
         keys, values = self._table.drain() if drain else self._table.read()
         raw, self.entries = bytes(values), len(keys)
-        found = [] if raw == self._raw else list(self._compare(keys, values))
+        found = iter(()) if raw == self._raw else self._compare(keys, values, self._totals)
         self._raw = raw
         if drain:
             self._raw, self._totals = b"", {}
         return found
 
-    def _compare(self, keys: Any, values: Any) -> Iterator[Addition]:
+    def _compare(self, keys: Any, values: Any, totals: _Totals) -> Iterator[Addition]:
         for key, value in zip(keys, values, strict=True):
-            before = self._totals.get(name := bytes(key))
-            self._totals[name] = total = (value.bytes, value.calls, value.reclaimed, value.read)
+            before = totals.get(name := bytes(key))
+            total = (value.bytes, value.calls, value.reclaimed, value.read, value.unnamed)
+            totals[name] = total
             if total == before:
                 continue
-            moved, calls, reclaimed, read = before or _NOTHING
+            moved, calls, reclaimed, read, unnamed = before or _NOTHING
             tally = Tally(
                 _PATHS[key.path],
                 _KINDS[key.source],
@@ -91,6 +99,8 @@ class _Half:
                 total[3] - read,
                 bool(key.traits & _INBOUND),
             )
+            if tally.bytes:
+                tally.sources = self._sources.of(name + self._parity, tally, total[4] - unnamed)
             yield Addition(key.serial, tally, _sign(key, value) if key.tls and key.port else None)
 
 

@@ -79,6 +79,7 @@ def _summed(tallies: list[Tally]) -> list[Tally]:
                 calls=old.calls + t.calls,
                 reclaimed=old.reclaimed + t.reclaimed,
                 read=old.read + t.read,
+                sources=old.sources + t.sources,
             )
         )
     return list(sums.values())

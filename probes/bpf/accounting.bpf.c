@@ -106,6 +106,7 @@ static __always_inline void account_span(struct caller *caller, struct call *cal
 {
 	struct scrap *scrap = &caller->thread->scrap;
 	u64 serial = caller->process->serial;
+	u64 bounced = call->bounce.bytes;
 	struct span span;
 
 	next_span(call, &span);
@@ -116,6 +117,7 @@ static __always_inline void account_span(struct caller *caller, struct call *cal
 	} else {
 		offer_scrap(serial, scrap, &span);
 		match_write(serial, &span, &call->end, &call->bounce);
+		pick_span(call, &span, call->bounce.bytes - bounced);
 	}
 }
 
@@ -132,11 +134,10 @@ static __always_inline void finish(struct caller *caller, struct call *call)
 /*
  * Older verifiers follow every path through every turn of a loop, and give up on a long one. So a
  * system call's first buffer is handled in line, and the rest by a program that tail-calls itself.
- * Of the 32 turns that the kernel allows, 31 cover the 1,024 buffers that a call can have.
+ * Of the 32 turns that the kernel allows, 29 cover a call's 1,024 buffers, and 2 are for samples.
  */
-#define SPANS_PER_TURN 33
+#define SPANS_PER_TURN 36
 
-BPF_PROG_ARRAY(sequels, SEQUELS);
 BPF_PERCPU_ARRAY(unfinished, struct call, SCRATCH_ROOMS);
 
 static __always_inline struct call *unfinished_call(void *ctx)
@@ -164,5 +165,6 @@ int on_more_spans(void *ctx)
 	}
 	finish(&caller, call);
 	touch(caller.board, caller.process);
+	take_samples(&caller);
 	return 0;
 }

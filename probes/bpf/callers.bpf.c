@@ -6,6 +6,8 @@ struct caller {
 	struct process *process;
 	struct thread *thread;
 	struct board *board;
+	u32 period;	/* of the tally that it last added to */
+	u8 offers;	/* of samples, which wait for the end of the program */
 	bool has_stack; /* an io_uring request has none: its submitter has moved on */
 };
 
@@ -24,6 +26,7 @@ static __always_inline bool find_caller(void *ctx, struct caller *caller, bool e
 	u64 ids = ids_of(caller->task = bpf_get_current_task());
 
 	caller->ctx = ctx;
+	caller->offers = 0;
 	return (caller->process = current_process(ids >> 32, enrolling)) &&
 	       (caller->thread = thread_of(caller->process, ids)) && (caller->board = the_board());
 }

@@ -19,6 +19,7 @@ struct end {
 	u8 small;
 	u8 tls; /* of a destination */
 	u8 tls_error;
+	u16 origin; /* of a source: its slot in `origins` */
 };
 
 /* Where the bytes in each pipe came from, so that the leg out of it knows its route. */

@@ -41,10 +41,12 @@ struct process {
 	char comm[16];
 	char exe_name[48];
 
-	u32 owner;  /* the user whose share the record takes */
-	u32 unseen; /* UNSEEN_* */
-	u32 period; /* the last in which it opened a tally, */
-	u32 opened; /* and how many */
+	u32 owner;   /* the user whose share the record takes */
+	u32 unseen;  /* UNSEEN_* */
+	u32 period;  /* the last in which it opened a tally, */
+	u32 opened;  /* and how many */
+	u32 reading; /* the last in which it added to `sources`, */
+	u32 sources; /* and how many */
 
 	u64 reads[SOURCES * 2]; /* bytes read, by SOURCE_*: in small calls, and in bulk */
 
@@ -81,6 +83,32 @@ struct tally {
 	u32 chunk;     /* the bucket's most common size, by majority vote */
 	u16 votes;
 	u16 tls_error;
+
+	/* The state of source sampling. Places are in the tally's weight. */
+	u64 next_sample;
+	u32 reading; /* the last in which it was sampled; 0 if it is new */
+	u64 reading_start;
+	u64 expected; /* the weight of the reading before */
+	u64 stratum, stratum_end;
+	u64 unnamed; /* the weight of samples that were lost */
+};
+
+struct source_key {
+	struct tally_key tally;
+	u8 half; /* of the tallies */
+	char ending[7];
+	u64 name; /* its digest, and its key in `names` */
+};
+
+struct source {
+	u64 weight;
+	u64 samples;
+};
+
+/* A file's folders, or an upstream's address. */
+struct name {
+	u64 form; /* FORM_* */
+	u64 words[NAME_BYTES / 8];
 };
 
 struct stack_key {
@@ -104,10 +132,14 @@ struct cgroup_path {
 
 /* What the reader and the programs tell each other, in memory that both have mapped. */
 struct board {
-	u32 period;	     /* its lowest bit picks the tallies in use */
+	u32 period;  /* its lowest bit picks the tallies in use */
+	u32 reading; /* it changes with each, and is never 0 */
+	u32 strata;  /* into which a tally's bytes are cut, in a reading like the last */
+	u64 secret;
 	u8 touched[RECORDS]; /* records that changed since it looked */
 };
 
+BPF_PROG_ARRAY(sequels, SEQUELS);
 BPF_ARRAY(syscalls, struct syscall, SYSCALL_NUMBERS);
 BPF_F_TABLE("array", u32, struct board, boards, 1, BPF_F_MMAPABLE);
 
@@ -127,6 +159,8 @@ BPF_HASH(even_tallies, struct tally_key, struct tally, MAX_TALLIES);
 BPF_HASH(odd_tallies, struct tally_key, struct tally, MAX_TALLIES);
 
 BPF_HASH(stacks, struct stack_key, u64, MAX_STACKS);
+BPF_HASH(sources, struct source_key, struct source, MAX_SOURCES);
+BPF_HASH(names, u64, struct name, MAX_SOURCES / 2);
 BPF_HASH(signals, struct signal_key, u64, MAX_SIGNALS); /* when each was last sent */
 BPF_ARRAY(drops, u64, DROP_CAUSES);
 

@@ -41,9 +41,11 @@ struct stream_key {
 /* Requests that may complete many times. All but their last completion name no request. */
 BPF_TABLE("lru_hash", struct stream_key, u64, streams, MAX_STREAMS);
 
-/* These stand in for their namesakes in a second copy of on_more_spans, which finishes the work. */
+/* These stand in for their namesakes in second copies of the sequels, which finish the work. */
 BPF_PROG_ARRAY(ring_sequels, SEQUELS);
 BPF_PERCPU_ARRAY(ring_unfinished, struct call, SCRATCH_ROOMS);
+BPF_PERCPU_ARRAY(ring_offer_rooms, struct offers, SCRATCH_ROOMS);
+BPF_PERCPU_ARRAY(ring_naming_rooms, struct naming, SCRATCH_ROOMS);
 
 struct decoding {
 	u8 role, shape;
@@ -151,9 +153,10 @@ static __always_inline void account_request(struct caller *caller, u64 ring, u64
 
 	describe(file, &call->end);
 	if (how.role == ROLE_FAST)
-		describe(spliced_file(ring, request), &call->bounce.source);
+		describe(file = spliced_file(ring, request), &call->bounce.source);
 	else
 		known = find_buffer(call, request, how.network, result, outcome);
+	note_source(call, file);
 	if (!begin(call, result))
 		return;
 	if (!known) {

@@ -13,6 +13,13 @@ struct user_mmsghdr {
 #define MMSGHDR_BYTES	  64
 #define in_message(field) __builtin_offsetof(struct user_mmsghdr, field)
 
+/* A write's buffers may have several sources. Each has a chance, by its bytes, to stand for all. */
+struct pick {
+	struct end source; /* of those that bounced */
+	u64 address;	   /* of the others, */
+	u64 unmatched;	   /* which held this much */
+};
+
 struct call {
 	u64 address, length; /* its second and third arguments */
 	u64 bytes;
@@ -24,6 +31,7 @@ struct call {
 	bool peeked;	/* its bytes will be read again, or may never have been copied */
 	struct end end; /* what it read or wrote */
 	struct bounce bounce;
+	struct pick pick;
 };
 
 /* sendmmsg and recvmmsg return a number of messages, and leave each one's length beside it. */

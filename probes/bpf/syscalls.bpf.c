@@ -38,11 +38,13 @@ static __always_inline void account_call(struct caller *caller, struct call *cal
 	if (!file && call->role == ROLE_OPTION)
 		return; /* it failed, so nothing is lost */
 	describe(file, &call->end);
-	if (call->role == ROLE_FAST)
-		describe(entry_of(table, argument(call, regs, how->source_arg)),
-			 &call->bounce.source);
-	else if (how->flags_arg)
+	if (call->role == ROLE_FAST) {
+		file = entry_of(table, argument(call, regs, how->source_arg));
+		describe(file, &call->bounce.source);
+	} else if (how->flags_arg) {
 		call->peeked = argument(call, regs, how->flags_arg) & (MSG_PEEK | MSG_TRUNC);
+	}
+	note_source(call, file);
 	if (call->role == ROLE_OPTION ? !account_option(call, file, -result) : !begin(call, result))
 		return;
 
@@ -104,4 +106,5 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 	if (call.role == ROLE_OPTION || count_call(caller.process, &call, result))
 		account_call(&caller, &call, regs, how, result);
 	touch(caller.board, caller.process);
+	take_samples(&caller);
 }

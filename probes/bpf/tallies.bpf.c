@@ -39,7 +39,7 @@ static __always_inline void open_tally(struct caller *caller, u32 period, struct
 
 static __always_inline struct tally *tally_for(struct caller *caller, struct tally_key *key)
 {
-	u32 period = *(volatile u32 *)&caller->board->period;
+	u32 period = caller->period = *(volatile u32 *)&caller->board->period;
 	struct tally *tally = find_tally(period, key);
 
 	if (tally)
@@ -104,7 +104,7 @@ static __always_inline void count_bounce(struct caller *caller, struct call *cal
 	struct bounce *bounce = &call->bounce;
 	struct tally_key key;
 	struct tally *tally;
-	u64 weight;
+	u64 before, weight;
 
 	set_target(&key, process->serial, &call->end);
 	set_source(&key, &bounce->source, &call->end);
@@ -113,12 +113,14 @@ static __always_inline void count_bounce(struct caller *caller, struct call *cal
 	if (!(tally = tally_for(caller, &key)))
 		return;
 
+	before = weight_of(tally, key.path);
 	vote(tally, bounce->chunk);
 	tally->tls_error = call->end.tls_error;
 	add(tally->bytes, bounce->bytes + bounce->reclaimed);
 	add(tally->calls, 1);
 	if (bounce->reclaimed)
 		add(tally->reclaimed, bounce->reclaimed);
+	offer_sample(caller, &key, tally, before, &call->pick.source, 0);
 	if ((weight = sample_write(caller, &key, bounce->bytes)))
 		sample_next_read(process, &key, weight, bounce->fd, bounce->address);
 }
@@ -153,7 +155,9 @@ static __always_inline u64 classify(struct caller *caller, struct call *call, u6
 static __always_inline void count_rest(struct caller *caller, struct call *call, u64 bytes)
 {
 	struct tally_key key;
-	u64 read = classify(caller, call, bytes, &key), weight;
+	u64 read = classify(caller, call, bytes, &key), before, weight;
+	struct end *source =
+		key.path == PATH_FAST ? &call->bounce.source : &caller->thread->run.source;
 	struct tally *tally = tally_for(caller, &key);
 
 	if (!tally)
@@ -162,10 +166,12 @@ static __always_inline void count_rest(struct caller *caller, struct call *call,
 	if (!bytes)
 		return;
 
+	before = weight_of(tally, key.path);
 	add(tally->bytes, bytes);
 	add(tally->calls, 1);
 	if (read)
 		add(tally->read, read);
+	offer_sample(caller, &key, tally, before, source, call->pick.address);
 	if (key.path == PATH_UNMATCHED || (key.path == PATH_LARGE && !key.port))
 		return;
 	weight = sample_write(caller, &key, key.path == PATH_REBUFFERED ? greater(read, 1) : bytes);
