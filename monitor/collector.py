@@ -16,7 +16,9 @@ from fastpath.monitor.detection.baselines import number
 from fastpath.monitor.detection.detector import Detector
 from fastpath.monitor.detection.open_alerts import OpenAlert
 from fastpath.monitor.diagnosis import answers
-from fastpath.monitor.health import Health
+from fastpath.monitor.health.alarm import BlindAlarm
+from fastpath.monitor.health.status import StatusTracker
+from fastpath.monitor.health.watchdog import Watchdog
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.steps import Step
 from fastpath.monitor.marks import Marks
@@ -29,7 +31,6 @@ from fastpath.monitor.records import (
     Status,
     WaitingMark,
 )
-from fastpath.monitor.sight import Lookout, Sight
 from fastpath.monitor.silences import Silences
 from fastpath.monitor.store.database import Store
 from fastpath.monitor.watch import Watch
@@ -55,10 +56,10 @@ class Collector:
         self.detector = Detector(
             watch.inventory, settings, boot_time(), stored.baselines, stored.alerts
         )
-        sight = Sight(next((a for a in self.detector.open_alerts() if not a.service_id), None))
-        self.vitals = Health(watch, sight, self.detector)
-        self.lookout = Lookout(
-            sight, lambda: (self.status(), watch.identification.overdue), self._tell
+        alarm = BlindAlarm(next((a for a in self.detector.open_alerts() if not a.service_id), None))
+        self.health = StatusTracker(watch)
+        self.watchdog = Watchdog(
+            alarm, lambda: self.health.check_blindness(self.status()), self._tell
         )
         self._told: deque[Alert] = deque(maxlen=16)
         self.silences = Silences(
@@ -89,17 +90,21 @@ class Collector:
             self.silences.release(step.wall, self.detector.open_alerts, self.announce)
             if self.store.needs_everything():
                 self._save_everything()
-            warnings = self.vitals.warnings
-            self.vitals.note_reading(step.now, step.wall, dropped or {})
-            for warning in set(self.vitals.warnings) - set(warnings):
+            warnings = self.health.warnings
+            self.health.note_reading(step.now, step.wall, self.detector.dropped | (dropped or {}))
+            for warning in set(self.health.warnings) - set(warnings):
                 _log.warning("%s", warning)
             self.turn.notify_all()
 
     def status(self) -> Status:
         """Needs no turn."""
         host = self.settings.host or socket.gethostname()
-        return self.vitals.status(
-            host, self.store.status(), self.notifier.status(), self.store.notices
+        return self.health.status(
+            host,
+            self.store.status(),
+            self.notifier.status(),
+            self.store.notices,
+            self.detector.unmatched_rules(),
         )
 
     def reconfigure(self, settings: Settings) -> None:
@@ -167,7 +172,7 @@ class Collector:
             self.store.save(self.records_of(list(self._save_at)))
 
     def _tell(self, alert: Alert) -> None:
-        """From the lookout, which must not wait for the turn."""
+        """From the watchdog, which must not wait for the turn."""
         self.notifier.notify([alert])
         self._told.append(alert)
 

@@ -43,7 +43,7 @@ class Status(Struct, kw_only=True):
     collector_cpu_seconds: float
     collector_cpu_cores: float | None
     collector_rss_bytes: int
-    blind: list[str] = []  # how sight is being lost now; these are among the warnings too
+    blind: list[str] = []  # what is being missed now; these are among the warnings too
     unmatched_rules: list[str] = []  # that have met no traffic since the settings were loaded
     loads: Literal["direct", "portable"] | None = None  # how the probes read kernel memory
     counts_io_uring: bool | None = None  # otherwise its users are marked as partly unseen

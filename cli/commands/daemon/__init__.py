@@ -116,8 +116,8 @@ def _start(settings: Settings, stack: contextlib.ExitStack) -> tuple[Collector, 
     watched = ", ".join(scope.describe()) or "the whole host"
     _log.info("watching %s with the %s engine", watched, watch.probes.engine)
     collector.read()
-    collector.lookout.start()
-    stack.callback(collector.lookout.close)
+    collector.watchdog.start()
+    stack.callback(collector.watchdog.close)
     control.serve(Handlers(collector))
     web.wait_until_ready()
     gc.freeze()  # what start-up made is never garbage; spare each collection the walk

@@ -1,4 +1,4 @@
-"""The collector's own health and cost."""
+"""The collector's status and its own cost."""
 
 import os
 import platform
@@ -7,9 +7,8 @@ from collections import deque
 from importlib.metadata import version
 
 from fastpath.base.memory import kernel_bytes, resident_bytes
-from fastpath.monitor.detection.detector import Detector
+from fastpath.monitor.health.losses import Losses
 from fastpath.monitor.records import MapUsage, ReceiverStatus, Status, StoreStatus
-from fastpath.monitor.sight import Sight
 from fastpath.monitor.watch import Watch
 from fastpath.probes.reader import boot_time
 
@@ -18,11 +17,12 @@ LATE_SECONDS = 1.5
 _SURVEY_READINGS = 3
 
 
-class Health:
+class StatusTracker:
     """Written by the reading thread, and read without a lock, so that /healthz never waits."""
 
-    def __init__(self, watch: Watch, sight: Sight, detector: Detector) -> None:
-        self._sight, self._detector = sight, detector
+    def __init__(self, watch: Watch) -> None:
+        self.losses = Losses()
+        self.blind: dict[str, str] = {}  # as of the last `check_blindness`
         self._watch = watch
         self._version = version("fastpath-monitor")
         self._started_at = time.time()
@@ -39,7 +39,8 @@ class Health:
         probes, inventory = self._watch.probes, self._watch.inventory
         self._late += now - self._cpu[-1][0] > LATE_SECONDS
         self._cpu = deque([*self._cpu, (now, time.process_time())], maxlen=self._cpu.maxlen)
-        self._dropped = self._watch.dropped() | self._detector.dropped | dropped
+        self._dropped = self._watch.dropped() | dropped
+        self.losses.note(self._dropped, now)
         if inventory.readings % _SURVEY_READINGS == 1:
             self._maps = {name: MapUsage(*usage) for name, usage in probes.usage().items()}
             self._partly_unseen = sum(bool(p.unseen) for p in inventory.processes.values())
@@ -48,8 +49,17 @@ class Health:
             self.warnings = self._watch.warnings()
         self._read_at = wall
 
+    def check_blindness(self, status: Status) -> dict[str, str]:
+        self.blind = self.losses.current(status, self._watch.identification.overdue, boot_time())
+        return self.blind
+
     def status(
-        self, host: str, store: StoreStatus, receivers: list[ReceiverStatus], notices: list[str]
+        self,
+        host: str,
+        store: StoreStatus,
+        receivers: list[ReceiverStatus],
+        notices: list[str],
+        unmatched_rules: list[str],
     ) -> Status:
         (first, cpu_before), *_, (last, cpu_after) = (self._cpu[0], *self._cpu)
         age = None if self._read_at is None else boot_time() - last
@@ -58,7 +68,7 @@ class Health:
             reason = "there has been no reading yet"
         elif age > STALE_SECONDS:
             reason = f"the last reading was {age:.0f} s ago"
-        blind = list(self._sight.losses.values())
+        blind = list(self.blind.values())
         return Status(
             healthy=reason is None,
             reason=reason,
@@ -78,7 +88,7 @@ class Health:
             maps=self._maps,
             warnings=[*blind, *self.warnings, *notices],
             blind=blind,
-            unmatched_rules=self._detector.unmatched_rules(),
+            unmatched_rules=unmatched_rules,
             partly_unseen=self._partly_unseen,
             store=store,
             receivers=receivers,

@@ -7,9 +7,9 @@ import threading
 from types import SimpleNamespace
 
 import pytest
-from msgspec import structs
 
-from fastpath.monitor import sight
+from fastpath.monitor.health.alarm import BlindAlarm
+from fastpath.monitor.health.losses import Losses
 from fastpath.monitor.host import lookups
 from fastpath.monitor.host.lookups import Lookup, Lookups
 from fastpath.monitor.inventory.service_table import MAX_SERVICES_A_USER, SPARE_SERVICES
@@ -50,12 +50,15 @@ def test_a_one_off_command_never_costs_a_restarting_service_its_baseline():
     assert replay.inventory.dropped == {"services_full": 0, "baselines_evicted": 0}
 
 
+WELL = SimpleNamespace(reason=None, store=SimpleNamespace(error=None))
+
+
 def losses(*totals):
-    """After a look at each of these dropped counts, a second apart."""
-    watcher, store = sight.Sight(), SimpleNamespace(error=None)
+    """After readings with these dropped counts, a second apart."""
+    found = Losses()
     for second, dropped in enumerate(totals):
-        watcher.look(SimpleNamespace(dropped=dropped, reason=None, store=store), [], second, second)
-    return watcher.losses.keys()
+        found.note(dropped, second)
+    return found.current(WELL, [], len(totals)).keys()
 
 
 def test_every_drop_in_the_kernel_is_a_loss_unless_its_bytes_are_still_judged():
@@ -68,18 +71,40 @@ def test_stray_closed_descriptors_never_add_up_to_a_loss():
     assert not losses(*({"closed_descriptors": 50 * second} for second in range(100)))
 
 
-@pytest.mark.kernel
-def test_a_loss_that_lasts_is_one_alert_which_ends(tmp_path):
-    with Daemon(tmp_path) as daemon:
-        well = daemon.client.status()
-    watcher, heard = sight.Sight(), []
-    for second in range(400):
-        lost = min(second, 20) + min(max(second - 100, 0), 100)  # a blip, and a lasting loss
-        status = structs.replace(well, dropped={"tallies_full": lost, "lost_stacks": second})
-        if alert := watcher.look(status, [], second, second):
-            heard.append((second, alert.name, alert.status))
-    ended = 200 + sight.RECENT_SECONDS + sight.ALERT_SECONDS
-    assert heard == [(161, "MonitorBlind", "firing"), (ended, "MonitorBlind", "resolved")]
+def heard(is_dropping, seconds):
+    found, alarm, lost, changes = Losses(), BlindAlarm(), 0, []
+    for second in range(seconds):
+        lost += is_dropping(second)
+        found.note({"tallies_full": lost, "lost_stacks": second}, second)
+        if alert := alarm.update(found.current(WELL, [], second), second, second):
+            changes.append((second, alert.status))
+    return changes
+
+
+def test_a_loss_that_lasts_is_one_alert_which_ends():
+    changes = heard(lambda second: second < 20 or 100 <= second <= 1000, 2000)
+    assert changes == [(160, "firing"), (1000 + 15 + 60, "resolved")]
+
+
+@pytest.mark.parametrize(
+    ("dropping", "period", "fired_by"), [(31, 60, 420), (1, 16, 330), (1, 120, 2400), (50, 300, 60)]
+)
+def test_so_is_one_that_comes_and_goes(dropping, period, fired_by):
+    changes = heard(lambda second: second < 7200 and second % period < dropping, 9000)
+    assert changes[0][0] <= fired_by
+    *_, (fired, _), (ended, last) = changes
+    assert fired < 3600 and 7200 < ended <= 7200 + 15 + 600 and last == "resolved"
+
+
+def test_a_drop_now_and_then_raises_nothing():
+    assert not heard(lambda second: second % 300 == 0, 20_000)
+
+
+def test_a_drop_is_remembered_against_whatever_ran_then():
+    found = Losses()
+    for second, total in (10, 0), (11, 1), (5000, 1):
+        found.note({"missed_calls": total, "services_full": second}, second)
+    assert (found.since(5), found.since(12)) == (["missed_calls"], [])
 
 
 @pytest.mark.kernel

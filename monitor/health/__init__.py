@@ -1,0 +1,1 @@
+"""How well the monitor itself is going: its status, what it loses, and its own alert."""
