@@ -227,7 +227,7 @@ groups:
           summary: fastpath on {{ $labels.instance }} gives no readings; run `fastpath doctor` there.
 
       - alert: FastpathMonitorBlind
-        expr: fastpath_blind > 0
+        expr: max_over_time(fastpath_blind[2m]) > 0
         for: 5m
         labels:
           severity: warning

@@ -36,6 +36,7 @@ class LiveDeployment:
         self.tls = {flow.port: flow.tls for flow in record.flows if flow.tls}
         self.stacks_filed = len(record.stacks)
         self.signs = Signs()
+        self.partly_unseen = False  # one of its processes, even an ended one, has a blind spot
         self._ended_calls = record.syscalls
         self._recent, self._earlier, self._readings = Flows(), Flows(), 0
         self._recent_read = self._earlier_read = 0

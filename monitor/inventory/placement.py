@@ -48,6 +48,7 @@ class Placement:
     def _note_activity(self, process: LiveProcess, activity: Activity, step: Step) -> None:
         task, deployment = activity.task, process.deployment
         process.task, process.unseen = task, activity.unseen
+        deployment.partly_unseen |= bool(activity.unseen)
         deployment.calls[task.serial] = activity.calls
         if activity.exited:
             process.exited_at = step.now

@@ -259,6 +259,8 @@ def test_a_monitor_that_is_down_or_stalled(expect):
 def test_a_monitor_that_stays_blind(expect):
     inputs = [series("fastpath_blind", v, instance=n) for n, v in (("a", "1x20"), ("b", "1 0x20"))]
     expect(inputs, firing(10, "MonitorBlind", "instance", "a"))
+    flickering = [series("fastpath_blind", "1 1 1 0 " * 4 + "1", instance="c")]
+    expect(flickering, firing(10, "MonitorBlind", "instance", "c"))
 
 
 def test_a_monitor_that_keeps_dropping_counts(expect):
