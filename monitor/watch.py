@@ -10,7 +10,6 @@ from fastpath.monitor.accounting.accounts import Accounting
 from fastpath.monitor.accounting.batching import Batcher
 from fastpath.monitor.diagnosis import answers
 from fastpath.monitor.errors import MonitorError
-from fastpath.monitor.host.calls import is_sending
 from fastpath.monitor.host.identity import Host
 from fastpath.monitor.inventory.identification import Identification
 from fastpath.monitor.inventory.inventory import Inventory
@@ -74,7 +73,7 @@ class Watch:
 
     def read(self, batcher: Batcher | None = None) -> Step:
         """A caller that reads many times a second passes a batcher, drained for the last."""
-        return self.file(self.gather(batcher), look_for_sends=not batcher)
+        return self.file(self.gather(batcher))
 
     def gather(self, batcher: Batcher | None = None) -> Reading:
         """The slow half of `read`. It changes nothing that the other methods show."""
@@ -82,11 +81,9 @@ class Watch:
         reading = batcher.pass_on(reading) if batcher else reading
         return self.identification.let_in(reading, self.inventory.processes)
 
-    def file(self, reading: Reading, look_for_sends: bool = True) -> Step:
+    def file(self, reading: Reading) -> Step:
         self.inventory.file(self.profiler.collect())
         step = self.inventory.apply(self._accounting.account(reading), time.time())
-        if look_for_sends:
-            self.inventory.look_for_sends(self.identification.sending)
         self.profiler.submit(step.subjects, step.now)
         self.inventory.file(self.profiler.collect())
         return step
@@ -95,10 +92,6 @@ class Watch:
         """Wait for the stacks that are being resolved: all, or those of these deployment ids."""
         self.profiler.wait(seconds, deployments)
         self.inventory.file(self.profiler.collect())
-
-    def is_sending(self, pid: int) -> bool:
-        """Whether the process, or one that is being watched, is inside one long fast call."""
-        return bool(self.inventory.sending) or is_sending(pid)
 
     def overview(self) -> Overview:
         return summaries.overview(self.inventory)

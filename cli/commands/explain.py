@@ -84,9 +84,6 @@ def _observe(args: argparse.Namespace) -> Explanation:
         watch.finish_stacks(STACK_SECONDS)
         programs = survey.findings(seconds)
         verdict = programs[0].diagnosis.verdict if programs else "idle"
-        # A call that began before the probes attached leaves no trace in them.
-        if verdict == "idle" and watch.is_sending(args.pid):
-            verdict = "sending"
         return Explanation(
             pid=args.pid,
             seconds=seconds,
@@ -111,11 +108,6 @@ def _until_interrupted() -> Iterator[list[int]]:
 def _text(explanation: Explanation) -> str:
     programs = explanation.programs
     shown = [finding for finding in programs if finding.diagnosis.verdict != "idle"][:_SHOWN]
-    if not shown and explanation.verdict == "sending":
-        return (
-            f"sending: process {explanation.pid} is inside one long fast call, whose bytes are "
-            "counted when it returns."
-        )
     shown = shown or programs[:1]
     blocks = [render.text(finding) for finding in shown] or [
         f"idle: process {explanation.pid} and its descendants wrote to no socket or file in "

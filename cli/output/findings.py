@@ -50,7 +50,7 @@ class Finding(Struct, kw_only=True):
     unseen: list[BlindSpot]
     read_bytes: int = 0  # into user space, from sockets and large files
     fast_stacks: list[Stack] = []
-    sending: bool = False  # a blocking fast call had not returned, so its bytes are not counted
+    sending: bool = False  # a blocking fast call had not returned
 
 
 @dataclass

@@ -38,6 +38,7 @@ class Batcher:
                     unseen=activity.unseen,
                     stacks=activity.stacks,
                     calls=activity.calls,
+                    sending=activity.sending,
                 )
             else:
                 self._known.add(serial)

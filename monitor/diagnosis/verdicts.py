@@ -81,10 +81,10 @@ def diagnose(
     """
     weights = sum_of(flows)
     cost = cost_of(flows, cpu_ms_per_gib_before, bytes_per_second)
-    # Beside bulk that is only read, or not counted yet, a few requests are no verdict.
+    # Beside bulk that is only read, or waits to be sent, a few requests are no verdict.
     little = max(weights.weight, weights.other) < BULK_BYTES and not regressed
     if little and sending:
-        summary = "A fast call is under way. Its bytes are counted when it returns."
+        summary = "A fast call is under way, and waits for its client to take more."
         return Diagnosis(verdict="sending", summary=summary, fast_call="used", tls=tls)
     if little and read_bytes >= max(BULK_BYTES, weights.weight / TRICKLE):
         summary = f"{size(read_bytes)} was read into user space, and next to none was passed on."

@@ -6,7 +6,6 @@ from functools import partial
 from msgspec import structs
 
 from fastpath.monitor.accounting.batching import merged
-from fastpath.monitor.host.calls import is_sending
 from fastpath.monitor.host.identity import Identifier, Identity, Origin
 from fastpath.monitor.host.lookups import Lookup, Lookups
 from fastpath.monitor.inventory.processes import LiveProcess
@@ -67,7 +66,3 @@ class Identification:
             pass
         lookup = Lookup(origin, -1, partial(self._host.is_running, origin))
         return bool(self._lookups.run([lookup]).get(origin, True))
-
-    def sending(self, tasks: list[Task]) -> list[bool]:
-        answers = self._lookups.run(Lookup(t.pid, t.uid, partial(is_sending, t.pid)) for t in tasks)
-        return [answers.get(task.pid, False) for task in tasks]

@@ -4,8 +4,7 @@ Pure: time comes with the reading, and facts about the host from the identifier.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable
-from itertools import compress
+from collections.abc import Iterable
 
 from fastpath.monitor.accounting.accountant import flows_of
 from fastpath.monitor.accounting.accounts import Account, Accounts
@@ -21,11 +20,9 @@ from fastpath.monitor.inventory.steps import Step
 from fastpath.monitor.inventory.window import WINDOW_READINGS, Window
 from fastpath.monitor.records import Deployment, Service
 from fastpath.monitor.symbols.profiler import Inspected, Resolved
-from fastpath.probes.readings import Task
 
 MAX_EXITED = 2000
 EXITED_SECONDS = 180
-MAX_LOOKS = 16  # at processes that went quiet, for a send under way, in one reading
 
 
 class Inventory:
@@ -37,10 +34,9 @@ class Inventory:
         self.exited: deque[LiveProcess] = deque(maxlen=MAX_EXITED)
         self.recent = Window()
         self.readings = 0
-        self.sending: list[LiveProcess] = []  # those that are inside a long fast call
+        self.sending: set[LiveProcess] = set()  # those that are inside a long fast call
         self._times = deque([now], maxlen=WINDOW_READINGS + 1)
         self._inspected: set[LiveDeployment] = set()
-        self._active: deque[list[LiveProcess]] = deque([[]] * 3, maxlen=3)  # by reading
 
     @property
     def window_seconds(self) -> float:
@@ -65,7 +61,7 @@ class Inventory:
         step = Step(self.readings, accounts.time, wall, inspected=self._inspected)
         self._inspected = set()
         self._times.append(step.now)
-        self._active.append([])
+        self.sending = set()
         for process, account in self._placement.place(accounts, step):
             self._count(process, account, step)
         self._sum_up(step)
@@ -85,21 +81,11 @@ class Inventory:
                 note_changes(service, deployment)
                 self._inspected.add(deployment)
 
-    def look_for_sends(self, sending: Callable[[list[Task]], list[bool]]) -> None:
-        """A process that has just gone quiet may be inside one long call."""
-        lately = (*self._active[1], *self._active[0])
-        quiet = dict.fromkeys((*self.sending, *sorted(lately, key=lambda p: not p.total.fast)))
-        looked_at = [p for p in quiet if p.active_in < self.readings and p.exited_at is None]
-        for process in self.sending:
-            process.sending = False
-        self.sending = list(compress(looked_at, sending([p.task for p in looked_at[:MAX_LOOKS]])))
-        for process in self.sending:
-            process.sending = True
-
     def _count(self, process: LiveProcess, account: Account, step: Step) -> None:
         activity, outputs, usage = account
         process.count(account, self.readings)
-        self._active[-1].append(process)
+        if activity.sending:
+            self.sending.add(process)
         if outputs:
             summed, cpu = step.usage.get(process.service) or (Usage(), 0.0)
             summed.add(usage)

@@ -99,7 +99,7 @@ class Placement:
         if process:
             process.identity, process.service, process.deployment = identity, service, deployment
         else:
-            process = LiveProcess(task, identity, service, deployment, step.wall, step.reading)
+            process = LiveProcess(task, identity, service, deployment, step.wall)
         self.processes[task.serial] = process
         if begun:
             process.exited_at = step.now if activity.exited else None

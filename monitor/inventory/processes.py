@@ -13,7 +13,6 @@ from fastpath.probes.readings import Activity, StackSample, Task
 
 class LiveProcess:
     __slots__ = (
-        "active_in",
         "chunk",
         "deployment",
         "exited_at",
@@ -21,7 +20,6 @@ class LiveProcess:
         "identity",
         "read_bytes",
         "recent",
-        "sending",
         "service",
         "task",
         "total",
@@ -35,21 +33,18 @@ class LiveProcess:
         service: LiveService,
         deployment: LiveDeployment,
         wall: float,
-        reading: int,
     ) -> None:
         self.task = task
         self.identity = identity
         self.service = service
         self.deployment = deployment
         self.first_seen = wall
-        self.active_in = reading
         self.exited_at: float | None = None
         self.total = Usage()
         self.read_bytes = 0
         self.recent = Window()
         self.chunk: int | None = None
         self.unseen = 0
-        self.sending = False
 
     def count(self, account: Account, reading: int) -> None:
         activity, outputs, usage = account
@@ -57,11 +52,8 @@ class LiveProcess:
         self.read_bytes += activity.read_bytes
         self.service.read_bytes += activity.read_bytes
         self.deployment.note_activity(activity)
-        took = reading - self.active_in if self.sending else 1
-        self.service.send_readings = max(self.service.send_readings, took)
-        self.active_in = reading
         if outputs:
-            self.recent.add(reading, usage, activity.cpu_seconds, took)
+            self.recent.add(reading, usage, activity.cpu_seconds)
         if usage.bounced:
             self.chunk = self.service.chunk = self.deployment.note_chunks(activity.tallies)
 

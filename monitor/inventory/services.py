@@ -36,7 +36,6 @@ class LiveService:
         self.recent_copy_cpu: deque[tuple[int, float]] = deque(maxlen=WINDOW_READINGS)  # by reading
         self.recent = Window()
         self.chunk: int | None = None
-        self.send_readings = 1  # how long the latest fast call to return had been under way
 
     @property
     def live(self) -> bool:
@@ -85,8 +84,7 @@ class LiveService:
             self.record.was_fast = was_fast(deployment)
 
     def note_usage(self, reading: int, usage: Usage, cpu_seconds: float) -> None:
-        self.recent.add(reading, usage, cpu_seconds, self.send_readings)
-        self.send_readings = 1
+        self.recent.add(reading, usage, cpu_seconds)
         self.cpu_seconds += cpu_seconds
         if copying := cpu_seconds * copied_share(usage.bytes, usage.copied):
             self.bounce_cpu_seconds += copying * usage.bounced / usage.copied

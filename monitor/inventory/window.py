@@ -3,8 +3,6 @@
 from collections import deque
 from typing import NamedTuple
 
-from msgspec import structs
-
 from fastpath.monitor.accounting.usage import Usage
 from fastpath.monitor.records import Bytes, per_gib, ratio_of
 
@@ -26,7 +24,6 @@ class _Entry(NamedTuple):
     copied: int
     cpu_seconds: float | None
     timed: int
-    took: int  # readings, where one call lasted several
 
 
 class Window:
@@ -35,10 +32,8 @@ class Window:
     def __init__(self) -> None:
         self._entries: deque[_Entry] = deque(maxlen=SPARKLINE_READINGS)
 
-    def add(self, reading: int, usage: Usage, cpu_seconds: float | None, took: int = 1) -> None:
-        self._entries.append(
-            _Entry(reading, usage.bytes, usage.copied, cpu_seconds, usage.timed, took)
-        )
+    def add(self, reading: int, usage: Usage, cpu_seconds: float | None) -> None:
+        self._entries.append(_Entry(reading, usage.bytes, usage.copied, cpu_seconds, usage.timed))
 
     def figures(self, reading: int, seconds: float, frozen: bool = False) -> Figures:
         """`seconds` is how long the window's readings took.
@@ -50,7 +45,7 @@ class Window:
         fast, copied, relay_cpu, timed, last = 0, 0, 0.0, 0, None
         for entry in reversed(self._entries):
             if entry.reading > reading - WINDOW_READINGS:
-                moved += _within_window(entry)
+                moved += entry.bytes
                 weight += entry.copied
                 cpu += entry.cpu_seconds or 0.0
                 unknown = unknown or entry.cpu_seconds is None
@@ -80,9 +75,3 @@ class Window:
             if age < SPARKLINE_READINGS and ratio is not None:
                 line[-1 - age] = round(ratio, 3)
         return line
-
-
-def _within_window(entry: _Entry) -> Bytes:
-    if entry.took <= WINDOW_READINGS:
-        return entry.bytes
-    return structs.replace(entry.bytes, fast=entry.bytes.fast * WINDOW_READINGS // entry.took)

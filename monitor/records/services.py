@@ -26,7 +26,7 @@ class Process(Struct, kw_only=True):
     unseen: list[BlindSpot] = []
     sparkline: list[float | None] = []  # the ratio in each of the last 30 readings, oldest first
     read_bytes: int = 0  # into user space, from sockets and large files, since first seen
-    sending: bool = False  # inside one long fast call, whose bytes count when it returns
+    sending: bool = False  # inside one long fast call, whose bytes count as it goes
     deployment_number: int | None = None
 
 

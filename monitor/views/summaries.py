@@ -98,7 +98,7 @@ def process_view(inventory: Inventory, process: LiveProcess) -> Process:
         unseen=blind_spots(process),
         sparkline=process.recent.sparkline(inventory.readings),
         read_bytes=process.read_bytes,
-        sending=process.sending,
+        sending=process in inventory.sending,
     )
 
 

@@ -367,7 +367,7 @@ def reading_everything_and_then_sendfile_is_visible(stage):
 
 
 @scenario
-def a_long_sendfile_is_under_way_and_then_spread(stage):
+def a_long_sendfile_counts_as_it_goes(stage):
     size = make_file(stage.folder / "large", 64 * MIB).stat().st_size
     depot = stage.script("depot.py", stage.folder / "large", "raw", 0)
     view = partial(stage.daemon.process_view, depot.process.pid)
@@ -376,12 +376,18 @@ def a_long_sendfile_is_under_way_and_then_spread(stage):
         wait_for(lambda: (view() or {}).get("sending"), "a send under way", 60, 0.5)
         explain = [FASTPATH, "explain", str(depot.process.pid), "--json", "--seconds=1"]
         assert json.loads(subprocess.check_output(explain))["verdict"] == "sending"
-        stage.daemon.wait_for_readings(12)
+        for _ in range(12):  # about 4 MiB a second
+            connection.recv(4 * MIB, socket.MSG_WAITALL)
+            stage.daemon.wait_for_readings(1)
+        midway = view()
+        assert midway["sending"]
+        assert midway["bytes"]["fast"] >= 40 * MIB
+        assert 0 < midway["rate"]["fast"] < size / 6
         while connection.recv(MIB):
             pass
-    done = wait_for(lambda: (seen := view())["bytes"]["fast"] and seen, "its bytes", 60, 0.3)
-    assert (done["bytes"]["fast"], done["sending"]) == (size, False)
-    assert done["rate"]["fast"] < size / 10
+    wait_for(lambda: not view()["sending"], "its end", 60, 0.3)
+    stage.daemon.wait_for_readings(1)
+    assert view()["bytes"]["fast"] == size
 
 
 @pytest.fixture(scope="module")
