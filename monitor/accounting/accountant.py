@@ -75,15 +75,20 @@ class Accountant:
         self, activity: Activity, tallies: list[Tally], spent: list[int], outputs: Outputs
     ) -> list[Tally]:
         """Returns those that only stood between a read and its bounce or fast call: headers."""
-        read = activity.read_bytes + activity.small_file_bytes
         claimed = sum(tally.read for tally in tallies)
-        if any(spent) and 2 * (read - sum(spent)) <= claimed:
-            return tallies
-        for tally in tallies:
+        unspent = claimed
+        if any(spent):
+            # A run claims all that it read, though a later write may bounce most of that.
+            read = activity.read_bytes + activity.small_file_bytes
+            unspent = min(claimed, read - sum(spent))
+            if 2 * unspent <= min(claimed, sum(tally.bytes for tally in tallies)):
+                return tallies
+        credits = _credits(tallies, claimed - unspent)
+        for tally, credit in zip(tallies, credits, strict=True):
             repaid = self._repay(tally.bytes)
             if repaid == tally.bytes > 0:
                 continue
-            written, read = tally.bytes - repaid, max(0, tally.read - repaid)
+            written, read = tally.bytes - repaid, max(0, credit - repaid)
             spent[tally.source] += read
             how: How = "rebuffered" if read <= written * _BEST_COMPRESSION else "estimated"
             way = Way(flow_key(tally).route, how, 0, _aside(tally))
@@ -125,6 +130,13 @@ class Accountant:
         repaid = min(self._owed, written)
         self._owed -= repaid
         return repaid
+
+
+def _credits(tallies: list[Tally], excess: int) -> list[int]:
+    """Each one's reads, less its part of the excess, which is by how far they exceed its bytes."""
+    surpluses = [max(0, tally.read - tally.bytes) for tally in tallies]
+    share = min(1.0, excess / (sum(surpluses) or 1))
+    return [t.read - int(share * surplus) for t, surplus in zip(tallies, surpluses, strict=True)]
 
 
 def _outlet(tally: Tally) -> Outlet:

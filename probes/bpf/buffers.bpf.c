@@ -5,6 +5,9 @@
  *
  * Allocators reuse addresses, so an equal start proves nothing. A write matches when it *ends*
  * where the unwritten bytes end, which also covers a header stripped or put in front.
+ *
+ * Reads of one source that lie end to end are a series. They may be filling one buffer, or each
+ * may have its own, in a pool. Only the write tells which, so each keeps a fill of its own.
  */
 
 struct fill_key {
@@ -18,7 +21,10 @@ struct fill {
 	struct end source;
 	u32 chunk; /* the size that the read asked for */
 	u32 fd;
-	u64 ahead; /* written in pieces that did not reach the end, so still unproven */
+	u32 ahead;  /* written in pieces that did not reach the end, so still unproven */
+	u32 behind; /* of its series, before its start */
+	bool open;  /* its read was short or small, so one that follows is into the same buffer */
+	bool continued; /* its series goes on */
 };
 
 /*
@@ -110,6 +116,7 @@ static __always_inline void note_read(u64 serial, struct scrap *scrap, struct sp
 		.source = *source,
 		.chunk = span->length,
 		.fd = fd,
+		.open = span->done < span->length || span->length < PIECE_BYTES,
 	};
 	u64 start = span->start;
 
@@ -127,13 +134,17 @@ static __always_inline void note_read(u64 serial, struct scrap *scrap, struct sp
 		scrap->fill.end = 0; /* overwritten */
 	scrap->filled = fill.end;
 
-	/* Reads that continue one another, as in io.ReadFull or a ring buffer, are one fill. */
 	before = fill_ending_at(&key, start);
 	if (before && continues(before, &fill)) {
-		before->chunk = greater(before->chunk, fill.chunk);
-		before->end = fill.end;
-		note_tail(&key, fill.end);
-		return;
+		if (before->open) { /* as in io.ReadFull or a ring buffer */
+			before->chunk = greater(before->chunk, fill.chunk);
+			before->open = fill.open;
+			before->end = fill.end;
+			note_tail(&key, fill.end);
+			return;
+		}
+		before->continued = true;
+		fill.behind = before->behind + (start - key.start);
 	}
 	key.start = start;
 	put_fill(&key, &fill);
@@ -160,43 +171,52 @@ static __always_inline void match_write(u64 serial, struct span *span, struct en
 					struct bounce *bounce)
 {
 	struct fill_key key = { .serial = serial, .start = span->start };
-	u64 end = span->start + span->length, reached = span->start + span->done, from;
-	struct fill *fill = fills.lookup(&key), *tail, rest;
+	u64 end = span->start + span->length, reached = span->start + span->done;
+	u64 from = span->start, series;
+	struct fill *fill = fills.lookup(&key), *last = fill, rest;
+	u32 ahead = fill && fill->end ? fill->ahead : 0;
 
-	if (!fill || fill->end != end) {
-		tail = fill_ending_at(&key, end);
-		if (tail)
-			fill = tail;
-		else
-			key.start = span->start;
-	}
-	from = key.start > span->start ? key.start : span->start;
-	if (!fill || reached <= from)
+	if (!fill || fill->end != end)
+		last = fill_ending_at(&key, end);
+	if (last) {
+		series = key.start - last->behind;
+		from = greater(series, span->start);
+		if (reached <= from)
+			return;
+		if (last != fill && ahead > from - series)
+			ahead = 0; /* those pieces were of something else */
+		if (fill && from == span->start && last != fill)
+			fill->end = 0;
+		rest = *last;
+		/* What lies before the write may be a small buffer that has yet to go out. */
+		last->end = from - ahead > key.start ? from - ahead : 0;
+	} else if (fill && fill->end) {
+		rest = *fill;
+		fill->end = 0;
+	} else {
 		return;
-
-	rest = *fill;
-	/* What lies before the write may be a neighbouring buffer that has yet to go out. */
-	fill->end = from > key.start ? from : 0;
+	}
 	if (!is_relay(&rest, target, span->length))
 		return;
 
 	if (rest.end == end) {
 		bounce->bytes += reached - from;
-		bounce->reclaimed += key.start == span->start ? rest.ahead : 0;
-		bounce->address = key.start;
+		bounce->reclaimed += ahead;
+		bounce->address = key.start - rest.behind;
 		bounce->source = rest.source;
 		bounce->chunk = rest.chunk;
 		bounce->fd = rest.fd;
 		rest.ahead = 0;
-	} else if (rest.end > end && span->length >= PIECE_BYTES) {
+		if (reached == end)
+			return;
+	} else if (span->length >= PIECE_BYTES && (rest.end > end || rest.continued)) {
 		rest.ahead += span->done;
 	} else {
 		return;
 	}
 
-	/* The rest of a partial write starts in mid-buffer. */
-	if (reached < rest.end) {
-		key.start = reached;
-		put_fill(&key, &rest);
-	}
+	/* The rest of a partial write starts in mid-buffer, or further on in the series. */
+	key.start = reached;
+	rest.behind = rest.ahead;
+	put_fill(&key, &rest);
 }

@@ -4,7 +4,8 @@
  * such as the next request, ends it, so a scan of files is not credited to a stranger's reply.
  */
 
-#define CARRY_BYTES (256 << 10) /* what a compressor may still hold from earlier reads */
+#define CARRY_BYTES  (256 << 10) /* what a compressor may still hold from earlier reads */
+#define HEADER_BYTES (1 << 10)	 /* what a reply may put in front of a file */
 
 struct run {
 	struct end source;
@@ -52,7 +53,9 @@ static __always_inline struct thread *thread_of(struct process *process, u32 id)
 static __always_inline void extend_run(struct run *run, struct end *source, u32 fd, u64 bytes)
 {
 	if (run->source.inode != source->inode)
-		*run = (struct run){ .source = *source, .fd = fd };
+		*run = (struct run){ .source = *source,
+				     .fd = fd,
+				     .room = source->kind == KIND_FILE ? HEADER_BYTES : 0 };
 	if (run->target) {
 		run->target = 0;
 		if (run->room > CARRY_BYTES)
@@ -69,6 +72,14 @@ static __always_inline bool is_log_line(struct run *run, struct end *target, u64
 	return target->kind == KIND_FILE && bytes < BULK_BYTES && run->stream != (u32)target->inode;
 }
 
+/* A short read of a socket is a request, and feeds nothing. That of a file may be all of it. */
+static __always_inline u64 least_read(struct run *run, struct end *target)
+{
+	bool serving = run->source.kind == KIND_FILE && target->kind == KIND_SOCKET;
+
+	return serving ? PIECE_BYTES : BULK_BYTES;
+}
+
 /* Whether the run accounts for this write. A header is too little to tell. */
 static __always_inline bool feed(struct run *run, struct end *target, u64 bytes)
 {
@@ -76,7 +87,7 @@ static __always_inline bool feed(struct run *run, struct end *target, u64 bytes)
 		run->stream = 0;
 		return false;
 	}
-	if (run->total < BULK_BYTES || bytes > run->room)
+	if (run->total < least_read(run, target) || bytes > run->room)
 		return false;
 	if (run->target ? run->target != target->inode : is_log_line(run, target, bytes))
 		return false;

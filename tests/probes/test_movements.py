@@ -111,6 +111,13 @@ def test_the_short_writes_of_an_upload_are_rebuffered_and_its_log_is_not(mover, 
     assert account.classes["other"] == (2 * CHUNKS - 1) * HEADER
 
 
+def test_a_read_that_is_partly_copied_and_partly_bounced_weighs_once(mover, run, ledger):
+    run([mover, "buffered_start"])
+    (account,) = ledger.accounts("mover")
+    assert +account.classes == {"rebuffered": 7 * 4096, "bounced": 7 * (CHUNK - 4096 + HEADER)}
+    assert account.copied == 7 * (CHUNK + HEADER)
+
+
 def test_a_long_entry_does_not_make_a_log_a_stream(mover, run, ledger):
     run([mover, "logging_requests", "tcp", "file"])
     (account,) = ledger.accounts("mover")

@@ -11,7 +11,7 @@ import threading
 
 import pytest
 
-from tests.support.ledger import total
+from tests.support.ledger import Ledger, total
 from tests.support.programs import build_go, free_port, peer, wait_for
 from tests.support.strace import Strace, probed_counts
 
@@ -218,6 +218,24 @@ def test_a_thousand_connections_at_once(mode, path, start, ledger, tmp_path):
         assert [drain(client) for client in clients] == [size] * 1000
     assert total(ledger.accounts("copier")) == {f"{path} file socket": 1000 * size}
     assert ledger.dropped() == {}
+
+
+@pytest.mark.parametrize("ending", [".png", ""])  # without one, Go first sniffs the type
+def test_small_files_that_go_copies_are_not_taken_for_its_own_output(
+    ending, start, probes, tmp_path
+):
+    sizes, port = [int(KIB * 60 ** (step / 52)) for step in range(53)], free_port()
+    for size in sizes:
+        (tmp_path / f"{size}{ending}").write_bytes(bytes(size))
+    start([build_go("folder"), f"127.0.0.1:{port}", tmp_path])
+    requests = [f"GET /{size}{ending} HTTP/1.0\r\n\r\n".encode() for size in sizes]
+    download(port, requests[0], tls=False)  # for this one it also reads the table of types
+    ledger = Ledger(probes)
+    received = sum(download(port, request, tls=False) for request in requests)
+    (account,) = ledger.accounts("folder")
+    assert account.classes.total() == received
+    assert account.classes["other"] < 0.05 * received
+    assert account.copied == pytest.approx(sum(sizes), rel=0.06)
 
 
 @pytest.mark.parametrize("name", TRANSFORMERS)

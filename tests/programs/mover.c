@@ -144,6 +144,79 @@ static void by_neighbours(void)
 	}
 }
 
+enum { POOL = 32 };
+
+static char pool[POOL][CHUNK];
+static pthread_barrier_t all_read;
+
+static void *relay_from_pool(void *own)
+{
+	repeat(i, 7)
+	{
+		must(pread(in, own, CHUNK, 0));
+		if (i % 2)
+			pthread_barrier_wait(&all_read);
+		send_all(out, own, CHUNK);
+	}
+	return NULL;
+}
+
+/* Threads read one descriptor into buffers that lie end to end, and write in any order. */
+static void by_pooled_threads(void)
+{
+	pthread_t threads[POOL];
+
+	pthread_barrier_init(&all_read, NULL, POOL);
+	repeat(i, POOL) pthread_create(threads + i, NULL, relay_from_pool, pool[i]);
+	repeat(i, POOL) pthread_join(threads[i], NULL);
+}
+
+/* So does one thread. Its last read asks only for what is left. */
+static void by_pool(void)
+{
+	long sizes[POOL], left = TOTAL;
+
+	repeat(i, POOL) left -= sizes[i] = must(read(in, pool[i], left < CHUNK ? left : CHUNK));
+	repeat(i, POOL) send_all(out, pool[i * 13 % POOL], sizes[i * 13 % POOL]);
+}
+
+/* Whole reads fill one large buffer, which goes out in pieces of that size. */
+static void gather(long piece)
+{
+	char *all = (char *)pool;
+	long held = 0;
+
+	each(n, read(in, all + held, 4096)) held += n;
+	for (long at = 0; at < held; at += piece)
+		send_all(out, all + at, held - at < piece ? held - at : piece);
+}
+
+static void by_gathering(void)
+{
+	gather(TOTAL);
+}
+
+static void by_odd_pieces(void)
+{
+	gather(10000);
+}
+
+static void by_short_pieces(void)
+{
+	gather(3072);
+}
+
+/* As a buffered writer does: the header and the first bytes are copied, and the rest bounce. */
+static void by_buffered_start(void)
+{
+	repeat(i, 7)
+	{
+		must(read(in, buffer, CHUNK));
+		send_all(out, spare, 4096);
+		send_all(out, buffer + 4096 - HEADER, CHUNK - 4096 + HEADER);
+	}
+}
+
 static void by_length_prefix(void)
 {
 	each(n, read(in, buffer, 4)) send_all(out, buffer, n + must(read(in, buffer + n, CHUNK)));
@@ -495,6 +568,12 @@ static const struct way ways[] = {
 	WAY(replies),
 	WAY(measuring),
 	WAY(neighbours),
+	WAY(pooled_threads),
+	WAY(pool),
+	WAY(gathering),
+	WAY(odd_pieces),
+	WAY(short_pieces),
+	WAY(buffered_start),
 	WAY(length_prefix),
 	WAY(logging),
 	WAY(logging_requests),

@@ -15,6 +15,7 @@ class Account:
         self.delivered, self.classes = Counter(), Counter()
         self.chunks, self.ports, self.stacks = Counter(), set(), []
         self.read, self.credited, self.tls = 0, Counter(), set()
+        self.copied = 0
         self._accountant = Accountant()
 
     def add(self, activity):
@@ -35,6 +36,7 @@ class Account:
                 self.delivered[f"unmatched {target}"] -= tally.reclaimed
                 self.chunks[tally.chunk] += tally.bytes
         for usage in flows_of(self._accountant.sort(activity)).values():
+            self.copied += usage.copied
             for name in ("fast", "bounced", "rebuffered", "other"):
                 self.classes[name] += getattr(usage, name)
 
