@@ -205,9 +205,8 @@ class Sender:
         try:
             result = target.send(alerts, message_id)
         except Exception as error:
-            return SendResult(
-                _fault(error), 500
-            )  # like the receiver's, it may be this alert's alone
+            # Like a receiver's own error, it may be this alert's alone.
+            return SendResult(_fault(error), 500)
         with self._changed:
             if result.status == 429 and result.retry_after and target == self.target:
                 pause = min(result.retry_after, MAX_RETRY_AFTER_SECONDS)
