@@ -10,7 +10,7 @@ import urllib.request
 
 from fastpath.monitor.control.client import Client
 from fastpath.monitor.errors import NotFoundError
-from tests.support.programs import FASTPATH, Children, wait_for
+from tests.support.programs import FASTPATH, Children, free_port, wait_for
 from tests.support.receiver import Receiver
 
 
@@ -29,7 +29,7 @@ class Daemon(contextlib.ExitStack):
         self.config.write_text(config or "")
         self._flags = [*flags, *(f"--pid={pid}" for pid in pids or [os.getpid()])]
         self._wrapper = wrapper
-        self._listen = "127.0.0.1:0"
+        self._listen = f"127.0.0.1:{free_port()}"
 
     def __enter__(self):
         super().__enter__()

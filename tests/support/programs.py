@@ -3,15 +3,14 @@
 import atexit
 import contextlib
 import fcntl
-import functools
 import hashlib
-import itertools
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -22,7 +21,7 @@ PROGRAMS = ROOT / "tests" / "programs"
 CACHE = ROOT / ".cache"
 FASTPATH = str(Path(sys.executable).with_name("fastpath"))
 
-_PORTS_EACH = 1000
+_PORTS_A_BLOCK = 50
 MIB = 1 << 20
 
 
@@ -62,25 +61,28 @@ def _build(source, command):
     return binary
 
 
-@functools.cache
 def _own_ports():
-    """A range below the kernel's, so that nothing takes one of them before it is bound.
+    """Ports below the kernel's range, so that no connection takes one before it is bound.
 
-    Holding its first port claims it against other workers, and against other runs.
+    Holding a block's first port claims it against other workers, and against other runs.
     """
-    for first in range(12000, 32000, _PORTS_EACH):
+    for first in range(12000, 32000, _PORTS_A_BLOCK):
         with contextlib.suppress(OSError):
             claim = socket.create_server(("127.0.0.1", first))
             atexit.register(claim.close)
-            return itertools.cycle(range(first + 1, first + _PORTS_EACH))
-    raise OSError("every range of test ports is claimed")
+            yield from range(first + 1, first + _PORTS_A_BLOCK)
+
+
+_ports, _ports_lock = _own_ports(), threading.Lock()
 
 
 def free_port():
-    for port in itertools.islice(_own_ports(), _PORTS_EACH):
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
-    raise OSError("every port of this test worker is in use")
+    """A port that stays the caller's, even while its server is stopped."""
+    with _ports_lock:
+        for port in _ports:
+            with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+                return port
+    raise OSError("every block of test ports is claimed")
 
 
 def wait_for(condition, what, timeout=30, interval=0.05):

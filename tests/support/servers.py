@@ -9,11 +9,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.programs import FASTPATH, Children, peer, wait_for
+from tests.support.programs import FASTPATH, Children, free_port, peer, wait_for
 
 
 class Running:
-    def __init__(self, children, *arguments, prefix=(), listen="127.0.0.1:0"):
+    def __init__(self, children, *arguments, prefix=(), listen=None):
+        listen = listen or f"127.0.0.1:{free_port()}"
         self._errors = children.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         command = [*prefix, FASTPATH, *arguments, "--listen", listen]
         self.process = children.spawn(command, stdout=subprocess.PIPE, stderr=self._errors)

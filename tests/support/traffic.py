@@ -9,7 +9,7 @@ import subprocess
 import threading
 import time
 
-from tests.support.programs import MIB, build_go, kill_group
+from tests.support.programs import MIB, build_go, free_port, kill_group
 
 
 def make_file(path, size=8 * MIB):
@@ -25,7 +25,7 @@ class Copier:
         self.binary = folder / name
         if not self.binary.exists():
             shutil.copy(build_go("copier", toolchain=toolchain), self.binary)
-        self.port = 0 if listen else None
+        self.port = free_port() if listen else None
         self.process = None
         self._spawn, self._flags = spawn, flags
 

@@ -206,7 +206,7 @@ def recycled_workers(stage):
 
 
 def downloads_stop(request, kind, redeployed, stage):
-    server = stage.prefork()
+    server = stage.prefork(free_port())
     with stage.load(server, 0.5, request=request):
         with stage.load(server, 8, request=b"d"):
             stage.daemon.wait_for_readings(8)
