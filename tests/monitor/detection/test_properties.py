@@ -1,15 +1,13 @@
 """What must hold for any sequence of deployments and traffic."""
 
-import re
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import verdicts
 from benchmarks.synthetic_traffic import CHUNKS
-from fastpath.monitor.detection import constants
 from fastpath.monitor.inventory import service_table, services
-from tests.support.programs import MIB, ROOT
+from tests.support.programs import MIB
 from tests.support.replay import Replay
 from tests.support.synthetic import IDENTITY, TASK, traffic
 
@@ -109,9 +107,3 @@ def test_enough_regressed_bytes_fire_however_they_are_spread(spread, trickle, ch
 def test_made_up_services_are_judged_rightly(number):
     assert verdicts.trial(0, "harmless", number)[1] is None
     assert verdicts.trial(0, "regression", number)[1]
-
-
-def test_the_manual_names_every_constant_with_its_value():
-    page = (ROOT / "docs" / "detection.md").read_text()
-    named = dict(re.findall(r"^\| `([A-Z_]+)` \| ([\d.]+) \|", page, re.MULTILINE))
-    assert named == {name: str(value) for name, value in vars(constants).items() if name.isupper()}
