@@ -120,17 +120,16 @@ class Drop(IntEnum):
     """Why something went uncounted. docs/counting.md says what each counts."""
 
     PROCESSES_FULL = 0
-    RETIRED_FULL = 1  # never counted, since a record now ends in place; the API keeps the name
-    TALLIES_FULL = 2
-    FILLS_FULL = 3
-    SCOPE_FULL = 4
-    LOST_STACKS = 5
-    MISSED_CALLS = 6
-    CLOSED_DESCRIPTORS = 7
-    UNMATCHED_VECTORS = 8
-    SIGNALS_FULL = 9
-    UNNAMED_PORTS = 10
-    LOST_SOURCES = 11
+    TALLIES_FULL = 1
+    FILLS_FULL = 2
+    SCOPE_FULL = 3
+    LOST_STACKS = 4
+    MISSED_CALLS = 5
+    CLOSED_DESCRIPTORS = 6
+    UNMATCHED_VECTORS = 7
+    SIGNALS_FULL = 8
+    UNNAMED_PORTS = 9
+    LOST_SOURCES = 10
 
 
 class Decoding(NamedTuple):

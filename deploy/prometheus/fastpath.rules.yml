@@ -238,7 +238,7 @@ groups:
       - alert: FastpathDroppingCounts
         expr: |
           increase(fastpath_dropped_total{
-            cause=~"(processes|retired|tallies|fills|scope|services|alerts)_full|missed_calls"
+            cause=~"(processes|tallies|fills|scope|services|alerts)_full|missed_calls"
           }[5m]) > 0
         for: 10m
         labels:

@@ -74,7 +74,6 @@ class Baseline(Struct, kw_only=True):
     established_at: float
     ratio: float
     rate: Bytes  # a second; `other` is the outlet's large writes from memory
-    noise_seconds: float = 0.0  # unused
     small_files_fast: bool = False
     cpu_ms_per_gib: float | None = None
     accepted: bool = False

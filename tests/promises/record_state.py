@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.support.daemon import Daemon
-from tests.support.programs import FASTPATH, MIB, wait_for
+from tests.support.programs import FASTPATH, MIB, build_go, wait_for
 from tests.support.receiver import Receiver
 from tests.support.traffic import Copier, Load, make_file
 
@@ -34,20 +34,13 @@ service = "backup*"
 ignore = true
 """
 SERVICES = ("steady", "open", "accepted", "waiting", "silenced")
-# Copies `file` with sendfile, or through a buffer if it is given an argument.
-COPY = """
-import shutil, sys
-if sys.argv[1:]:
-    shutil.copyfileobj(open("file", "rb"), open("copy", "wb"))
-else:
-    shutil.copyfile("file", "copy")
-"""
 
 
-def check(folder, *flags, bounce=False):
+def check(folder, mode, *flags):
+    """`fastpath check` of the Go copier, which copies a file for two seconds."""
+    copy = f"timeout 2 {build_go('copier')} -file file -sink copy -mode {mode}; true"
     make_file(folder / "file")
-    copy = ["/usr/bin/python3", "-c", COPY, *(["bounce"] if bounce else [])]
-    command = [FASTPATH, "check", "--json", *flags, "--", *copy]
+    command = [FASTPATH, "check", "--json", *flags, "--", "sh", "-c", copy]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
@@ -97,7 +90,7 @@ def record(folder, release):
     (release / "facts.json").write_text(json.dumps(facts) + "\n")
     with tarfile.open(release / "state.tar.xz", "w:xz") as archive:
         archive.add(daemon.state_dir, "state")
-    check(folder, "--save", release / "saved_run.json").check_returncode()
+    check(folder, "raw", "--save", release / "saved_run.json").check_returncode()
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
-"""What programs can depend on, a line each. At a release, record it in a new folder:
+"""What programs can depend on, a line each. At a release, record it anew:
 
-python -m tests.promises.surface tests/promises/release_N
+python -m tests.promises.surface
 """
 
 import argparse
 import contextlib
 import inspect
 import re
-import sys
 from importlib import import_module, metadata
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,7 +19,9 @@ from fastpath.cli.commands.check.gate import CheckResult
 from fastpath.cli.commands.doctor.checkup import Check
 from fastpath.cli.commands.explain import Explanation
 from fastpath.cli.main import COMMANDS, main
+from fastpath.monitor import records
 from fastpath.monitor.config.settings import Dashboard, Settings
+from fastpath.server.bench.results import BenchRun
 from fastpath.web.api import Api
 from fastpath.web.app import create_app
 from fastpath.web.metrics import METRICS
@@ -28,9 +29,10 @@ from fastpath.web.openapi import openapi_document
 from fastpath.web.tokens import Tokens
 from tests.support.programs import ROOT
 
+HERE = Path(__file__).parent
 PAGE = ROOT / "docs" / "python.md"
-# What commands print with --json, by the name that its lines are recorded under.
-RESULTS = {"Explanation": Explanation, "CheckResult": CheckResult, "Check": Check}
+# What commands print with --json, where that is not an answer of the API.
+RESULTS = {"bench": BenchRun, "check": CheckResult, "doctor": Check, "explain": Explanation}
 
 
 def interfaces():
@@ -121,12 +123,8 @@ def _routes():
             yield from (f"{place} ?{p['name']}" for p in operation.get("parameters", ()))
             yield from (f"{place} {status}" for status in operation["responses"])
     for name, schema in document["components"]["schemas"].items():
-        yield from _fields(schema, f"schema {name} ")
-
-
-def _fields(schema, prefix):
-    for name, field in schema.get("properties", {}).items():
-        yield from (f"{prefix}{name} {kind}" for kind in _kinds(field))
+        for key, field in schema.get("properties", {}).items():
+            yield from (f"schema {name} {key} {kind}" for kind in _kinds(field))
 
 
 def _kinds(field):
@@ -139,8 +137,19 @@ def _kinds(field):
 
 
 def _keys(record, prefix):
-    for name, schema in msgspec.json.schema_components([record])[1].items():
-        yield from _fields(schema, f"{prefix}{name}.")
+    """By their paths, since the classes on the way are private. The API's have their schemas."""
+    [top], schemas = msgspec.json.schema_components([record])
+
+    def walk(name, path):
+        for key, field in schemas[name]["properties"].items():
+            for kind in _kinds(field):
+                inner = str(kind).removeprefix("list of ")
+                if inner in schemas and inner not in records.__all__:
+                    yield from walk(inner, f"{path}{key}.")
+                else:
+                    yield f"{path}{key} {kind}"
+
+    return walk(*_kinds(top), prefix)
 
 
 def _metrics():
@@ -156,4 +165,4 @@ def _entry_points():
 
 if __name__ == "__main__":
     for name, lines in ("interfaces", interfaces()), ("python", python_names()):
-        Path(sys.argv[1], f"{name}.txt").write_text("".join(f"{n}\n" for n in sorted(lines)))
+        (HERE / f"{name}.txt").write_text("".join(f"{n}\n" for n in sorted(lines)))

@@ -1,7 +1,9 @@
 """What a release stored opens whole. record_state.py says what each folder holds."""
 
 import json
+import sqlite3
 import tarfile
+import time
 import urllib.request
 from contextlib import closing
 from pathlib import Path
@@ -10,19 +12,32 @@ from types import SimpleNamespace
 import pytest
 
 from fastpath.monitor.store.database import Store
+from tests.promises.record_state import check
 from tests.promises.surface import paths
 from tests.support.daemon import Daemon
 from tests.support.programs import MIB, wait_for
 from tests.support.receiver import Receiver
 from tests.support.traffic import Copier, Load, make_file
 
+RELEASES = sorted(Path(__file__).parent.glob("release_*"))
+DEADLINES = {"marks": "$.expires_at", "silences": "$.ends_at"}
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("release_*")), ids=lambda f: f.name)
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
 def release(request, tmp_path):
     with tarfile.open(request.param / "state.tar.xz") as archive:
         archive.extractall(tmp_path)
-    facts = json.loads((request.param / "facts.json").read_text())
+    facts = {"silences": {"silences": []}} | json.loads((request.param / "facts.json").read_text())
     return SimpleNamespace(config=(request.param / "fastpath.toml").read_text(), **facts)
+
+
+def postpone_deadlines(database):
+    """The recording's mark and silence ran out long ago, and a daemon would forget them."""
+    with closing(sqlite3.connect(database)) as connection, connection:
+        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        for table in DEADLINES.keys() & tables:
+            change = f"UPDATE {table} SET body = CAST(json_set(CAST(body AS TEXT), ?, ?) AS BLOB)"
+            connection.execute(change, (DEADLINES[table], time.time() + 3600))
 
 
 def kept(old, new):
@@ -32,6 +47,11 @@ def kept(old, new):
     if isinstance(old, list):
         return len(old) == len(new) and all(map(kept, old, new))
     return old == new
+
+
+def gist(baseline):
+    """Not its ratio, which is worked out anew from these when the measure changes."""
+    return baseline["port"], baseline["rate"]["fast"], baseline["accepted"]
 
 
 @pytest.mark.kernel
@@ -47,6 +67,7 @@ def test_the_history_is_whole(release, tmp_path):
 @pytest.mark.kernel
 def test_a_daemon_carries_on_from_it(release, tmp_path):
     token = (tmp_path / "state" / "admin.token").read_text().strip()
+    postpone_deadlines(tmp_path / "state" / "fastpath.db")
     with (
         Receiver() as hook,
         Daemon(tmp_path, config=release.config.replace(release.url, hook.url)) as daemon,
@@ -55,9 +76,10 @@ def test_a_daemon_carries_on_from_it(release, tmp_path):
             new = daemon.get(f"/api/v1/services/{name}")
             for key in "id", "pending_version", "deployments", "alerts":
                 assert kept(old[key], new[key]), (name, key)
-            assert [(b["port"], b["ratio"], b["accepted"]) for b in new["baselines"]] == [
-                (b["port"], b["ratio"], b["accepted"]) for b in old["baselines"]
-            ]
+            assert list(map(gist, new["baselines"])) == list(map(gist, old["baselines"]))
+        assert [(s.id, s.service, s.reason, s.held) for s in daemon.client.silences()] == [
+            (s["id"], s["service"], s["reason"], s["held"]) for s in release.silences["silences"]
+        ]
         [waiting] = wait_for(hook.alerts, "the undelivered alert")
         assert waiting["annotations"]["alert_id"] == release.services["waiting"]["alerts"][0]["id"]
 
@@ -77,3 +99,13 @@ def test_a_daemon_carries_on_from_it(release, tmp_path):
         assert (alert["labels"]["team"], alert["annotations"]["version"]) == ("storage", "2.0")
         assert alert["evidence"]["ratio_before"] == 1
         assert set(paths(release.webhook)) <= set(paths(hook.bodies[-1]))
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("folder", RELEASES[1:], ids=lambda folder: folder.name)
+def test_a_saved_run_is_still_a_baseline(folder, tmp_path):
+    baseline = "--min-ratio=0", "--baseline", folder / "saved_run.json"
+    assert check(tmp_path, "raw", *baseline).returncode == 0
+    result = json.loads(check(tmp_path, "wrapped", *baseline).stdout)
+    assert result["failing"] == ["copier"]
+    assert "countingReader" in result["programs"][0]["diagnosis"]["culprit"]["wrapper"]

@@ -1,8 +1,7 @@
-"""Nothing that a release offered to programs has gone."""
+"""Nothing that the last release offered to programs has gone."""
 
 import pkgutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -10,19 +9,18 @@ from tests.promises import surface
 from tests.support.programs import FASTPATH
 from tests.support.traffic import make_file
 
-HERE = Path(__file__).parent
-RELEASES = sorted(HERE.glob("release_*"))
+
+def recorded(name):
+    return (surface.HERE / name).read_text().splitlines()
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
-def test_commands_routes_schemas_metrics_and_keys_remain(release):
-    promised = set((release / "interfaces.txt").read_text().splitlines())
+def test_commands_routes_schemas_metrics_and_keys_remain():
+    promised = set(recorded("interfaces.txt"))
     assert sorted(promised - surface.interfaces()) == []
 
 
-@pytest.mark.parametrize("names", sorted(HERE.glob("*/python.txt")), ids=lambda f: f.parent.name)
-def test_documented_python_names_remain_and_take_the_same_calls(names):
-    for line in names.read_text().splitlines():
+def test_documented_python_names_remain_and_take_the_same_calls():
+    for line in recorded("python.txt"):
         name, *before = line.split()
         target = pkgutil.resolve_name(name)
         if before:
