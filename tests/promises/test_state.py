@@ -80,7 +80,11 @@ def test_a_daemon_carries_on_from_it(release, tmp_path):
         assert [(s.id, s.service, s.reason, s.held) for s in daemon.client.silences()] == [
             (s["id"], s["service"], s["reason"], s["held"]) for s in release.silences["silences"]
         ]
-        [waiting] = wait_for(hook.alerts, "the undelivered alert")
+
+        def told(name):
+            return [alert for alert in hook.alerts() if alert["labels"]["service_name"] == name]
+
+        [waiting] = wait_for(lambda: told("waiting"), "the undelivered alert")
         assert waiting["annotations"]["alert_id"] == release.services["waiting"]["alerts"][0]["id"]
 
         # The stored token still works, and the stored acceptance can still be undone.
@@ -94,10 +98,11 @@ def test_a_daemon_carries_on_from_it(release, tmp_path):
 
         service = Copier(daemon.spawn, tmp_path, "steady", "-file", make_file(tmp_path / "file"))
         with Load(service.deploy("wrapped")):
-            alert = wait_for(lambda: hook.alerts()[1:], "an alert from the old baseline")[0]
+            alert = wait_for(lambda: told("steady"), "an alert from the old baseline")[0]
         assert alert["labels"]["service_id"] == release.services["steady"]["id"]
         assert (alert["labels"]["team"], alert["annotations"]["version"]) == ("storage", "2.0")
         assert alert["evidence"]["ratio_before"] == 1
+        assert not told("silenced")
         assert set(paths(release.webhook)) <= set(paths(hook.bodies[-1]))
 
 
