@@ -96,6 +96,10 @@ class Probes:
         self._filter.leave_out(pid)
         self._reader.forget(pid)
 
+    def may_watch(self, pid: int) -> bool:
+        """False if the scope's PIDs rule the process out. Its cgroup is not considered."""
+        return self._filter.may_watch(pid)
+
     def pause(self) -> None:
         """Stop seeing system calls until `resume`, so that their cost can be compared."""
         self._engine.leave_calls()

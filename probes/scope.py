@@ -69,6 +69,12 @@ class Filter:
         while [child for child in _descendants(pid) if self._adopt(child)]:
             pass
 
+    def may_watch(self, pid: int) -> bool:
+        """The kernel follows each fork, so it knows whose a daemon is when /proc no longer does."""
+        if (member := self._members.get(pid)) is not None:
+            return bool(member.value == Member.WATCHED)
+        return self._scope.whole_host or bool(self._scope.cgroups)
+
     def refresh(self) -> None:
         """The mkdir probe knows paths from the host's root, which a container may not see."""
         for folder in self._folders.values():

@@ -49,13 +49,11 @@ def _look_at(collector: Collector, service: LiveService) -> Callable[[], str | N
     origins = (origin.pid for d in service.deployments for origin in d.origins.values())
     known = [*origins, *(process.task.pid for process in members)]
     after, which = latest.started + TOGETHER_SECONDS, f"deployment {latest.record.number}"
-    scope = collector.watch.probes.scope
-    roots = () if scope.cgroups else scope.pids
 
     def look() -> str | None:
         if not any(is_running(*process) for process in own):
             return f"{which} has stopped"
-        pid = silent_instance(service.record, known, after, roots)
+        pid = silent_instance(service.record, known, after, collector.watch.probes.may_watch)
         return f"pid {pid} has started since {which}" if pid else None
 
     return look

@@ -1,7 +1,7 @@
 """Instances of a service that have started and sent nothing, so that no probe has seen them."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,12 +29,11 @@ def is_running(pid: int, started: float) -> bool:
 
 
 def silent_instance(
-    service: Service, known: Iterable[int], after: float, roots: Collection[int]
+    service: Service, known: Iterable[int], after: float, may_watch: Callable[[int], bool]
 ) -> int | None:
     """The PID of a master or lone process, started after that time, with none of `known` under it.
 
-    Root's count too, since a master often runs as root and its workers do not. With `roots`, only
-    their descendants count.
+    Root's count too, since a master often runs as root and its workers do not.
     """
     everyone = filter(None, map(_process, map(int, filter(str.isdigit, os.listdir("/proc")))))
     later = [p for p in everyone if p.started > after and _name(p) == service.name]
@@ -42,7 +41,7 @@ def silent_instance(
         return None
     heard = {_master(process) for process in filter(None, map(_process, known))}
     for master in sorted(set(map(_master, later)) - heard):
-        if master.started > after and _runs_as(master.pid, service) and _is_under(master, roots):
+        if master.started > after and _runs_as(master.pid, service) and may_watch(master.pid):
             return master.pid
     return None
 
@@ -53,15 +52,6 @@ def _master(process: _Process) -> _Process:
             break  # an upgrade in place, which the old master starts
         process = parent
     return process
-
-
-def _is_under(process: _Process, roots: Collection[int]) -> bool:
-    if not roots or (process.forked and process.parent == 1):  # a daemon may be anyone's
-        return True
-    ancestor: _Process | None = process
-    while ancestor and ancestor.pid not in roots:
-        ancestor = _process(ancestor.parent)
-    return ancestor is not None
 
 
 def _runs_as(pid: int, service: Service) -> bool:

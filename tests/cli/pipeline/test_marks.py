@@ -35,6 +35,16 @@ def configure(site, port, sendfile):
           server {{ listen 127.0.0.1:{port}; root {site}; }} }}""")
 
 
+def start_nginx(daemon, site, port, run=subprocess.run):
+    """As a daemon, which leaves its parent. Returns the master's PID."""
+    configure(site, port, "on")
+    run([peer("nginx"), "-e", site / "log", "-c", site / "nginx.conf"], check=True)
+    pid = site / "pid"
+    master = int(wait_for(lambda: pid.exists() and pid.read_text(), "the PID file"))
+    daemon.callback(os.killpg, master, signal.SIGKILL)
+    return master
+
+
 def versions(daemon, name):
     return [deployment.version for deployment in daemon.client.service(name).deployments]
 
@@ -46,11 +56,7 @@ def test_marks_reach_the_workers_from_the_first_run_and_through_a_reload(tmp_pat
         assert "its first deployment" in fastpath(daemon, "mark", "nginx", "--version=1", "--next")
         daemon.stop(signal.SIGKILL)
         daemon.start()
-        configure(site, target.port, "on")
-        subprocess.run([peer("nginx"), "-e", site / "log", "-c", site / "nginx.conf"], check=True)
-        pid = site / "pid"
-        master = int(wait_for(lambda: pid.exists() and pid.read_text(), "the PID file"))
-        daemon.callback(os.killpg, master, signal.SIGKILL)
+        master = start_nginx(daemon, site, target.port)
 
         def users():
             services = (summary.service for summary in daemon.client.overview().services)
@@ -76,6 +82,29 @@ def test_marks_reach_the_workers_from_the_first_run_and_through_a_reload(tmp_pat
             answer = fastpath(daemon, "verify", "nginx", "--version=2", "--json", status=1)
         assert answer["alerts"][0]["evidence"]["changed"] == ["reload"]
         assert versions(daemon, "nginx") == ["2", "1.0"]
+
+
+def test_only_a_daemon_in_the_scope_is_taken_for_a_successor(tmp_path, site, spawn):
+    shell = spawn(["sh"], stdin=subprocess.PIPE, text=True, bufsize=1)
+
+    def in_scope(command, **_):
+        print(*command, file=shell.stdin)
+
+    def start(daemon, name, run):
+        (site / name).mkdir()
+        make_file(site / name / "file", MIB)
+        target = SimpleNamespace(port=free_port())
+        target.pid = start_nginx(daemon, site / name, target.port, run)
+        return target
+
+    with Daemon(tmp_path, pids=[shell.pid]) as daemon:
+        with Load(start(daemon, "first", in_scope), request=b"GET /file HTTP/1.0\r\n\r\n"):
+            daemon.wait_for_baseline("nginx")
+            daemon.wait_for_readings(2)  # or the next would count as started together with it
+        start(daemon, "stranger", subprocess.run)
+        assert "deployment 1 of nginx is 1" in daemon.client.mark("nginx", "1")
+        second = start(daemon, "second", in_scope)
+        assert f"pid {second.pid} has started" in daemon.client.verify("nginx").reason
 
 
 def test_a_mark_expires_and_skips_what_ran_before_it(tmp_path):

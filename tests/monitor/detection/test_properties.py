@@ -1,6 +1,5 @@
 """What must hold for any sequence of deployments and traffic."""
 
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
