@@ -65,6 +65,7 @@ int main(int argc, char **argv)
 	struct sockaddr_in address = { AF_INET, htons(atoi(argv[2])), { htonl(INADDR_LOOPBACK) } };
 	int listener = socket(AF_INET, SOCK_STREAM, 0);
 
+	setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	if (bind(listener, (struct sockaddr *)&address, sizeof(address)) || listen(listener, 8))
 		return 1;
 	if (!strcmp(argv[1], "sandboxed"))
