@@ -68,7 +68,7 @@ static __always_inline u64 read_unix_address(u64 address, u64 *words)
 	u64 length = peek(u32, address + unix_address__len), digest = length;
 
 	read_kernel(words, bounded(length, UNIX_WORDS * 8 + 1), address + unix_address__name);
-#pragma unroll
+#pragma nounroll
 	for (int i = 0; i < UNIX_WORDS; i++)
 		digest = mix(digest, words[i]);
 	return digest;
@@ -106,9 +106,8 @@ BPF_PERCPU_ARRAY(unix_rooms, struct unix_room, 1);
 
 static __always_inline void locate_peer(u64 sk, struct origin *origin)
 {
-	WINDOW(common, sk, 0, sock_common__skc_family + 2);
-	u16 family = through(common, u16, sock_common__skc_family);
-	u16 port = through(common, u16, sock_common__skc_dport);
+	u16 family = peek(u16, sk + sock_common__skc_family);
+	u16 port = peek(u16, sk + sock_common__skc_dport);
 	struct unix_room *room;
 	u32 zero = 0;
 
@@ -117,7 +116,7 @@ static __always_inline void locate_peer(u64 sk, struct origin *origin)
 			locate_unix_peer(sk, origin, room->words);
 	} else if (family == AF_INET && port) {
 		origin->form = FORM_INET;
-		origin->first = through(common, u32, sock_common__skc_daddr);
+		origin->first = peek(u32, sk + sock_common__skc_daddr);
 		origin->detail = port;
 #if defined(sock_common__skc_v6_daddr)
 	} else if (family == AF_INET6 && port) {

@@ -33,7 +33,6 @@ static __always_inline void account_call(struct caller *caller, struct call *cal
 {
 	struct table table = descriptor_table(caller->task);
 	u64 file = entry_of(table, argument(call, regs, how->target_arg));
-	struct call *rest;
 
 	if (!file && call->role == ROLE_OPTION)
 		return; /* it failed, so nothing is lost */
@@ -52,10 +51,8 @@ static __always_inline void account_call(struct caller *caller, struct call *cal
 		sample_read(caller, call->fd, call->address);
 	if (call->spans_left)
 		account_span(caller, call);
-	if (call->spans_left && (rest = unfinished_call(caller->ctx))) {
-		*rest = *call;
+	if (call->spans_left)
 		sequels.call(caller->ctx, SEQUEL_SPANS);
-	}
 	finish(caller, call);
 }
 
@@ -79,7 +76,13 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 	if (!compat && !how->role)
 		return;
 
-	struct call call = {
+	/* Not on the stack, which has too little room, and which a sequel could not read. */
+	u32 room = SCRATCH_ROOMS > 1 ? how->slot : 0;
+	struct call *call = unfinished.lookup(&room);
+
+	if (!call)
+		return;
+	*call = (struct call){
 		.fd = through(regs, u32, REGS_ARG0),
 		.address = through(regs, u64, REGS_ARG1),
 		.length = through(regs, u64, REGS_ARG2),
@@ -88,23 +91,23 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 		.slot = how->slot,
 	};
 
-	if (!compat && call.role == ROLE_OPTION &&
-	    !is_tls_option(call.address, call.length, follow(regs, REGS_ARG3)))
+	if (!compat && call->role == ROLE_OPTION &&
+	    !is_tls_option(call->address, call->length, follow(regs, REGS_ARG3)))
 		return;
 	if (!find_caller(ctx, &caller, true))
 		return;
 	if (SEES_SKIPPED_CALLS && !compat &&
-	    !has_run(&caller, number, call.role, through(regs, u64, REGS_RESTORED), result))
+	    !has_run(&caller, number, call->role, through(regs, u64, REGS_RESTORED), result))
 		return;
 
 	caller.has_stack = true;
-	if (compat || call.role == ROLE_RING) {
+	if (compat || call->role == ROLE_RING) {
 		if (compat || result >= 0)
 			mark_unseen(&caller, compat ? UNSEEN_COMPAT : UNSEEN_IO_URING);
 		return;
 	}
-	if (call.role == ROLE_OPTION || count_call(caller.process, &call, result))
-		account_call(&caller, &call, regs, how, result);
+	if (call->role == ROLE_OPTION || count_call(caller.process, call, result))
+		account_call(&caller, call, regs, how, result);
 	touch(caller.board, caller.process);
 	take_samples(&caller);
 }
