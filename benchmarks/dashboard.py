@@ -29,7 +29,7 @@ from fastpath.monitor.store.database import Store
 from fastpath.monitor.store.series import RETENTION
 from fastpath.web.cache import FRESH_SECONDS
 from tests.support.daemon import Daemon
-from tests.support.dashboard import ask, chromium
+from tests.support.dashboard import admit, chromium
 from tests.support.programs import Children, build_c, wait_for
 
 TARGET_MS = 200
@@ -73,13 +73,15 @@ def write_history(state_dir, services):
 
 
 def connect(daemon):
-    return contextlib.closing(http.client.HTTPConnection(daemon.url.removeprefix("http://")))
+    connection = http.client.HTTPConnection(daemon.url.removeprefix("http://"))
+    connection.headers = daemon.reader | {"Accept-Encoding": "gzip"}
+    return contextlib.closing(connection)
 
 
 def timed(connection, path):
     """Milliseconds until the whole answer has arrived."""
     start = time.perf_counter()
-    connection.request("GET", path, headers={"Accept-Encoding": "gzip"})
+    connection.request("GET", path, headers=connection.headers)
     response = connection.getresponse()
     body = response.read()
     assert response.status == 200, (path, response.status, body[:200])
@@ -158,6 +160,7 @@ def under_tabs(daemon, services, tabs, seconds):
 def time_page(daemon):
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 800})
+        admit(page, daemon)
         page.goto(daemon.url)
         rows = page.locator("table.processes tbody tr")
         rows.first.wait_for()
@@ -205,7 +208,7 @@ def measure(daemon, args):
 def cost_of_updates(daemon, path, seconds):
     """KiB an update before compression, then the collector's and the web process's CPU."""
     paths = [f"/api/v1/{each}" for each in ("status", path)] if path else []
-    kib = sum(len(ask(daemon.url + each).body) for each in paths) / 1024
+    kib = sum(len(daemon.read(each)) for each in paths) / 1024
     before = daemon.get("/api/v1/status")
     poll(daemon, paths, 1, seconds)
     after = daemon.get("/api/v1/status")

@@ -8,7 +8,6 @@ import select
 import signal
 import threading
 import time
-import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -142,11 +141,8 @@ class Stage:
         raise ProcessLookupError("the daemon has no web process")
 
     def _fetch(self, path: str) -> bytes:
-        with (
-            contextlib.suppress(OSError, http.client.HTTPException),
-            urllib.request.urlopen(self.daemon.url + path, timeout=20) as response,
-        ):
-            return bytes(response.read())
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            return bytes(self.daemon.read(path))
         return b""
 
     def _share(self) -> float:

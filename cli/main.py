@@ -18,6 +18,7 @@ from fastpath.cli.errors import CANNOT_RUN
 COMMANDS = {
     "daemon": "watch processes, serve the dashboard and send alerts",
     "demo": "show a regression, its alert and the recovery on the bundled server and proxy",
+    "open": "print a link that logs a browser in to the dashboard, once",
     "top": "show a live table of fast-path ratios",
     "explain": "say why a process copies, and how to fix it",
     "check": "run a command and fail if it leaves the fast path",

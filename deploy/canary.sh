@@ -5,7 +5,8 @@
 #
 # ACTIVATE is your own command. It is run as `ACTIVATE VERSION`, and restarts or reloads the
 # service on that version. Each OPTION goes to `fastpath verify`. Set STATE_DIR if the daemon's
-# folder is not the one in its configuration.
+# folder is not the one in its configuration. With --url, also give --token-file, and --ca-file if
+# the certificate's issuer is your own.
 set -euo pipefail
 
 if (($# < 4)); then

@@ -14,13 +14,15 @@ from flask import Request, Response
 from itsdangerous import BadData, TimestampSigner
 
 from fastpath.monitor.config.settings import Dashboard
+from fastpath.monitor.records import Role
 from fastpath.web.errors import RequestError
 from fastpath.web.logins import EndedLogins, Login
-from fastpath.web.tokens import Role, Tokens, same_secret
+from fastpath.web.tokens import Tokens, same_secret
 
 SESSION_SECONDS = 7 * 24 * 3600
 
-_CHALLENGE = {"WWW-Authenticate": 'Bearer realm="fastpath"'}
+_FORWARDED = ("Forwarded", "Via", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
+CHALLENGE = {"WWW-Authenticate": 'Bearer realm="fastpath"'}
 
 
 class Access:
@@ -34,7 +36,9 @@ class Access:
         self, settings: Dashboard, tokens: Tokens, bound_address: str, ended: EndedLogins
     ) -> None:
         self._ended = ended
-        self._open_to_read = settings.allow_anonymous or is_loopback(bound_address)
+        self._anonymous = settings.allow_anonymous
+        self._on_loopback = is_loopback(bound_address)
+        self._local_names = {"localhost", _host_name(settings.listen)}
         self._tokens = tokens
         self._signer = TimestampSigner(f"{tokens.admin} {tokens.read}", digest_method=sha256)
         self._cookie = f"fastpath_{self._digest('cookie')[:8]}"  # one for each daemon on a host
@@ -62,11 +66,19 @@ class Access:
         return login.role if login else None
 
     def may_read(self, request: Request) -> bool:
-        return self._open_to_read or self.role(request) is not None
+        return self._anonymous or self.role(request) is not None
 
     def require_reader(self, request: Request) -> None:
         if not self.may_read(request):
             raise _unauthorized("read.token")
+
+    def require_scraper(self, request: Request) -> None:
+        """/metrics is open on loopback, but not to those whom a proxy brings there."""
+        name = _host_name(request.headers.get("Host", "localhost"))
+        local_name = is_loopback(name) or name in self._local_names
+        forwarded = request.script_root or any(header in request.headers for header in _FORWARDED)
+        if not self._on_loopback or not local_name or forwarded:
+            self.require_reader(request)
 
     def require_admin(self, request: Request) -> None:
         require_same_origin(request)
@@ -80,19 +92,17 @@ class Access:
             if not login or not same_secret(proof, self._digest(login.cookie)):
                 raise RequestError(403, "the X-CSRF-Token header is wrong; log in again.")
 
-    def log_in(self, request: Request, response: Response, token: str) -> tuple[Role, str]:
-        """Set the session's cookie on `response`, and return its role and its proof."""
-        role = self._tokens.role_of(token.strip())
-        if role is None:
-            raise RequestError(
-                401, "that is not this daemon's token; copy it from the state folder.", _CHALLENGE
-            )
+    def role_of(self, token: str) -> Role | None:
+        return self._tokens.role_of(token)
+
+    def log_in(self, request: Request, response: Response, role: Role) -> str:
+        """Set the session's cookie on `response`, and return its proof."""
         # The browser is about to forget these, and then could not log out of them.
         with contextlib.suppress(RequestError):
             self._ended.add(self._signed_logins(request))
         session = self._signer.sign(f"{role}.{secrets.token_hex(8)}").decode()
         self._set_cookie(request, response, session, SESSION_SECONDS)
-        return role, self._digest(session)
+        return self._digest(session)
 
     def log_out(self, request: Request, response: Response) -> None:
         self._ended.add(self._signed_logins(request))
@@ -150,14 +160,15 @@ def _host_name(authority: str) -> str:
 
 
 def _bearer(request: Request) -> str | None:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    return token.strip() if scheme.lower() == "bearer" else None
+    header = request.headers.get("Authorization", "").encode("latin-1").decode(errors="replace")
+    scheme, _, token = header.partition(" ")
+    return token if scheme.lower() == "bearer" else None
 
 
 def _unauthorized(file: str) -> RequestError:
     return RequestError(
         401,
-        f"this needs a token; log in, or send `Authorization: Bearer` with {file} "
-        "from the state folder.",
-        _CHALLENGE,
+        f"this needs a token; send `Authorization: Bearer` with {file} from the state folder, "
+        "or log in with the link that `sudo fastpath open` prints.",
+        CHALLENGE,
     )

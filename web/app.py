@@ -11,6 +11,7 @@ from werkzeug.exceptions import HTTPException
 
 from fastpath.monitor.config.settings import Dashboard
 from fastpath.monitor.errors import MonitorError, NotFoundError, UnreachableError
+from fastpath.monitor.records import Role
 from fastpath.web.access import Access
 from fastpath.web.api import PREFIX, Api, Operation
 from fastpath.web.assets import Assets
@@ -49,7 +50,13 @@ def create_app(collector: Collector, settings: Dashboard, tokens: Tokens, addres
     app.url_map.merge_slashes = False  # its redirect would lose a proxy's prefix
     access = Access(settings, tokens, address, EndedLogins(collector))
     answers = Cache(max_waiting=THREADS - _THREADS_KEPT_FREE)
-    pages = Pages(access, Assets())
+    redemptions = Cache(max_waiting=_THREADS_KEPT_FREE // 2)
+
+    def redeem(code: str) -> Role | None:
+        """Anyone may ask, so it takes a seat, and its answer is shared with nobody."""
+        return redemptions.get(object(), lambda: collector.redeem_login_code(code), 0)
+
+    pages = Pages(access, Assets(), redeem)
     metrics = Metrics(collector, settings.max_series)
     operations = Api(collector, tokens.warnings).operations()
 
@@ -74,7 +81,7 @@ def create_app(collector: Collector, settings: Dashboard, tokens: Tokens, addres
 
     @app.get("/metrics")
     def scrape() -> Response:
-        access.require_reader(request)
+        access.require_scraper(request)
         return answers.get("metrics", metrics.render).response()
 
     @app.get(f"{PREFIX}/openapi.json")
@@ -153,7 +160,7 @@ def _without_prefix(app: Callable[..., Iterable[bytes]], prefix: str) -> Any:
             folder = Response(status=308, headers={"Location": f"./{path.rpartition('/')[2]}/"})
             return folder(environ, start_response)
         if path.startswith(f"{prefix}/"):
-            environ["PATH_INFO"] = path.removeprefix(prefix)
+            environ["SCRIPT_NAME"], environ["PATH_INFO"] = prefix, path.removeprefix(prefix)
         return app(environ, start_response)
 
     return serve

@@ -1,12 +1,10 @@
 """Response bodies that many requests share, without a copy for each."""
 
 import gzip
-import io
 import threading
 
 import msgspec
 from flask import Response, request
-from werkzeug.wsgi import wrap_file
 
 _WORTH_COMPRESSING = 4096
 
@@ -28,12 +26,7 @@ class Body:
             return Response(data, status, content_type=self._content_type)
         if request.accept_encodings["gzip"]:
             data, headers["Content-Encoding"] = self._gzip(), "gzip"
-        headers["Content-Length"] = str(len(data))
-        # Given a file, waitress sends from it as the client reads, and frees the thread at once.
-        file = wrap_file(request.environ, io.BytesIO(data))
-        return Response(
-            file, status, headers, content_type=self._content_type, direct_passthrough=True
-        )
+        return Response(data, status, headers, content_type=self._content_type)
 
     def _gzip(self) -> bytes:
         with self._lock:

@@ -3,7 +3,7 @@
 import os
 
 from fastpath.monitor.control.client import Client
-from fastpath.monitor.records import Overview, Status
+from fastpath.monitor.records import Overview, Role, Status
 from fastpath.web.cache import Cache
 
 THREADS = 40
@@ -22,6 +22,9 @@ class Collector:
 
     def overview(self) -> Overview:
         return self._cache.get("overview", self.client.overview, seconds=0.25)
+
+    def redeem_login_code(self, code: str) -> Role | None:
+        return self._impatient_client.redeem_login_code(code)
 
     def end_logins(self, logins: dict[str, int]) -> dict[str, int]:
         return self._impatient_client.end_logins(logins)

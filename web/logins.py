@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fastpath.monitor.errors import MonitorError
+from fastpath.monitor.records import Role
 from fastpath.web.cache import Cache
 from fastpath.web.collector import THREADS, Collector
 from fastpath.web.errors import RequestError
-from fastpath.web.tokens import Role
 
 MAX_UNRECORDED = 500  # so that one request to the collector holds them all
 

@@ -16,6 +16,7 @@ import msgspec
 
 from fastpath.base.log_queue import QueuedStderr
 from fastpath.base.text import printable
+from fastpath.monitor.config.certificate import server_context
 from fastpath.monitor.config.settings import Dashboard
 from fastpath.monitor.errors import MonitorError
 from fastpath.monitor.privileges import drop_privileges
@@ -29,20 +30,22 @@ class Orders(msgspec.Struct):
     listen_fd: int
     state_dir: str
     dashboard: Dashboard
+    certificate: bytes | None = None
 
 
 def prepare(orders: Orders) -> Server:
     """Open all that is needed, and then give up the right to."""
     listener = socket.socket(fileno=orders.listen_fd)
-    tokens = load_tokens(orders.state_dir)
+    tokens = load_tokens(orders.state_dir, orders.dashboard.token_dir)
     for warning in tokens.warnings:
         logging.warning(printable(warning))
     collector = Collector(orders.state_dir)
     app = create_app(collector, orders.dashboard, tokens, listener.getsockname()[0])
+    tls = server_context(orders.certificate) if orders.certificate else None
     load_lazy_modules()
     drop_privileges()
     gc.freeze()  # each reading makes thousands of objects; spare the collections the rest
-    return Server(app, listener)
+    return Server(app, listener, tls)
 
 
 def _say(line: object) -> None:

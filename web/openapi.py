@@ -32,7 +32,7 @@ def openapi_document(operations: list[Operation]) -> dict[str, Any]:
             "Later releases may add fields.",
         },
         "servers": [{"url": "../.."}],  # relative to this document, so right under any prefix
-        "security": [{}, {"token": []}],
+        "security": [{"token": []}],
         "paths": paths,
         "components": {
             "schemas": schemas,
@@ -100,7 +100,8 @@ _HEALTHZ = {
 _METRICS = {
     "get": {
         "operationId": "metrics",
-        "summary": "Counters and health, for Prometheus.",
+        "summary": "Counters and health, for Prometheus. On loopback it needs no token.",
+        "security": [{}, {"token": []}],
         "responses": {
             "200": {"description": "Prometheus text format.", "content": {"text/plain": {}}},
             "401": _json("A token is needed.", Problem),

@@ -1,6 +1,7 @@
 """The one HTML page, which the scripts fill in, and logging in and out."""
 
 import contextlib
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
@@ -9,21 +10,27 @@ import msgspec
 from flask import Flask, Response, request
 
 from fastpath.monitor.errors import MonitorError
-from fastpath.web.access import Access, require_same_origin
+from fastpath.monitor.records import Role
+from fastpath.web.access import CHALLENGE, Access, require_same_origin
 from fastpath.web.assets import Assets
+from fastpath.web.errors import RequestError
 from fastpath.web.queries import parse_body
 
 VIEWS = ("/", "/services/<name>", "/alerts", "/alerts/<name>", "/status", "/report")
 
 
 class _Login(msgspec.Struct):
-    token: str
+    token: str = ""
+    code: str = ""  # from a link of `fastpath open`
 
 
 class Pages:
     """Every address in a page is relative, so it works under any prefix without being told."""
 
-    def __init__(self, access: Access, assets: Assets) -> None:
+    def __init__(
+        self, access: Access, assets: Assets, redeem: Callable[[str], Role | None]
+    ) -> None:
+        self._redeem = redeem
         self._access = access
         self._assets = assets
         source = (Path(__file__).with_name("templates") / "page.html").read_text("utf-8")
@@ -60,8 +67,17 @@ class Pages:
 
     def _log_in(self) -> Response:
         require_same_origin(request)
+        login = parse_body(request, _Login)
+        if login.code:
+            role = self._redeem(login.code)
+            refusal = "this link is used or too old; `sudo fastpath open` prints another."
+        else:
+            role = self._access.role_of(login.token)
+            refusal = "that is not this daemon's token; copy it from the state folder."
+        if role is None:
+            raise RequestError(401, refusal, CHALLENGE)
         response = Response(mimetype="application/json")
-        role, proof = self._access.log_in(request, response, parse_body(request, _Login).token)
+        proof = self._access.log_in(request, response, role)
         response.set_data(msgspec.json.encode({"role": role, "proof": proof}))
         return response
 

@@ -1,24 +1,30 @@
-"""Runs the app on waitress, on a socket that is already listening."""
+"""Serves the app with Tornado, on a socket that is already listening.
 
+One event loop does all reading, writing and handshaking, so no client can hold a thread.
+"""
+
+import asyncio
 import codecs
 import logging
 import socket
-import time
+import ssl
 from collections.abc import Callable
-from typing import Any, NoReturn
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NoReturn, cast
 
 from flask import Flask
-from waitress import wasyncore
-from waitress.channel import HTTPChannel
-from waitress.server import create_server
+from tornado.http1connection import HTTP1ServerConnection
+from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPConnection
+from tornado.iostream import IOStream
 
 from fastpath.web.collector import THREADS
+from fastpath.web.exchange import MAX_REQUEST_BYTES, Exchange, Reply
 
 MAX_CONNECTIONS = 500
-MAX_REQUEST_BYTES = 16 << 10
-MAX_UNREAD_BYTES = 1 << 20
-IDLE_SECONDS = 30
-REQUEST_SECONDS = 45  # from one whole request to the next, however its bytes trickle in
+HEADER_SECONDS = 30  # from the connection or its last reply, however the bytes trickle in
+BODY_SECONDS = 15
+UNREAD_SECONDS = 10
 
 
 def load_lazy_modules() -> None:
@@ -27,80 +33,72 @@ def load_lazy_modules() -> None:
         codecs.lookup(codec)
 
 
-class _Channel(HTTPChannel):
-    def __init__(self, *args: Any, **options: Any) -> None:
-        self.served_at = time.monotonic()
-        super().__init__(*args, **options)
-
-    def service(self) -> None:
-        self.served_at = time.monotonic()
-        if self.total_outbufs_len > MAX_UNREAD_BYTES:
-            # It asks for more without reading, and waitress would have this thread wait for it.
-            self.will_close = True
-        else:
-            super().service()
-
-
-class Server:
-    """At its limit waitress stops accepting, so slow clients could shut out /healthz.
+class Server(HTTPServer):
+    """A server that stopped accepting at its limit would let slow clients shut out /healthz.
 
     Here a newcomer takes the place of the connection that has gone longest without a request.
     """
 
-    def __init__(self, app: Flask, listener: socket.socket) -> None:
-        logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a burst is no news
-        self._sockets: dict[int, Any] = {}
-        server: Any = create_server(
-            app,
-            map=self._sockets,
-            sockets=[listener],
-            threads=THREADS,
-            ident="fastpath",
-            connection_limit=MAX_CONNECTIONS + 20,  # met only if every one is being answered
-            channel_timeout=IDLE_SECONDS,
-            cleanup_interval=5,
-            max_request_body_size=MAX_REQUEST_BYTES,
-            max_request_header_size=4 * MAX_REQUEST_BYTES,
-            log_socket_errors=False,
+    def initialize(  # type: ignore[override]
+        self, app: Flask, listener: socket.socket, tls: ssl.SSLContext | None = None
+    ) -> None:
+        logging.getLogger("tornado.general").setLevel(logging.ERROR)  # a client's faults
+        super().initialize(
+            self,
+            ssl_options=tls,
+            idle_connection_timeout=HEADER_SECONDS,
+            body_timeout=BODY_SECONDS,
+            max_header_size=4 * MAX_REQUEST_BYTES,
+            max_buffer_size=16 * MAX_REQUEST_BYTES,
+            max_body_size=1 << 30,  # an exchange keeps none of a long one, and says so
         )
-        self._server = server
-        self._server.channel_class = _Channel
-        self._next_in_line: tuple[_Channel, float] | None = None
+        # Each connection inherits it, and the kernel ends one whose peer has stopped reading.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, UNREAD_SECONDS * 1000)
+        listener.setblocking(False)
+        self._app, self._listener = app, listener
+        self._threads = ThreadPoolExecutor(THREADS)
+        self._idle: dict[IOStream, None] = {}  # not waiting for the app; the oldest first
+        self._waiting = 0  # requests that are with the app, or in line for it
+        self._answered = 0
 
     def run(self, pulse: Callable[[], None]) -> NoReturn:
         """Calls `pulse` once a second, unless requests wait and no thread takes them."""
-        due = 0.0
+        asyncio.run(self._serve(pulse))
+
+    def handle_stream(self, stream: IOStream, address: tuple[Any, ...]) -> None:
+        if len(self._idle) + self._waiting >= MAX_CONNECTIONS:
+            if not self._idle:
+                return stream.close()
+            oldest = next(iter(self._idle))
+            del self._idle[oldest]
+            oldest.close()
+        self._idle[stream] = None
+        return super().handle_stream(stream, address)
+
+    def start_request(self, server_conn: object, request_conn: HTTPConnection) -> Exchange:
+        stream = cast(HTTP1ServerConnection, server_conn).stream
+        return Exchange(self._app, request_conn, lambda work: self._in_thread(stream, work))
+
+    def on_close(self, server_conn: object) -> None:
+        self._idle.pop(cast(HTTP1ServerConnection, server_conn).stream, None)
+        super().on_close(server_conn)
+
+    async def _in_thread(self, stream: IOStream, work: Callable[[], Reply]) -> Reply:
+        """The request keeps its place even if its client leaves, which bounds the line."""
+        self._idle.pop(stream, None)
+        self._waiting += 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, work)
+        finally:
+            self._waiting -= 1
+            self._answered += 1
+            if not stream.closed():
+                self._idle[stream] = None
+
+    async def _serve(self, pulse: Callable[[], None]) -> NoReturn:
+        self.add_socket(self._listener)
         while True:
-            wasyncore.loop(timeout=0.5, use_poll=True, map=self._sockets, count=1)
-            if len(self._server.active_channels) > MAX_CONNECTIONS:
-                self._make_room()
-            if (now := time.monotonic()) >= due:
-                due = now + 1
-                self._close_overdue(now)
-                if self._queue_moves():
-                    pulse()
-
-    def _unanswered(self) -> list[_Channel]:
-        """The connections that no thread is working for."""
-        channels = self._server.active_channels.values()
-        return [channel for channel in channels if channel.will_close or not channel.requests]
-
-    def _close_overdue(self, now: float) -> None:
-        for channel in self._unanswered():
-            late = now - channel.served_at > REQUEST_SECONDS and not channel.total_outbufs_len
-            # waitress closes only once it can write, which with a full socket is never.
-            if late or channel.will_close:
-                channel.handle_close()
-
-    def _make_room(self) -> None:
-        # Never the newest few, which have had no time to ask.
-        older = sorted(self._unanswered(), key=lambda channel: channel.served_at)[:-10]
-        for channel in older[: len(self._server.active_channels) - MAX_CONNECTIONS]:
-            channel.handle_close()
-
-    def _queue_moves(self) -> bool:
-        dispatcher, before = self._server.task_dispatcher, self._next_in_line
-        with dispatcher.lock:
-            first = dispatcher.queue[0] if dispatcher.queue else None
-        self._next_in_line = (first, first.served_at) if first else None
-        return not first or self._next_in_line != before
+            in_line, answered = self._waiting > THREADS, self._answered
+            await asyncio.sleep(1)
+            if not in_line or self._answered > answered:
+                pulse()

@@ -4,8 +4,11 @@ import argparse
 
 from fastpath.base.text import printable
 from fastpath.cli.arguments.connection import print_json
+from fastpath.monitor.config.certificate import UnusableCertificateError, read_certificate
 from fastpath.monitor.config.loading import review_settings
 from fastpath.monitor.config.settings import DEFAULT_CONFIG
+from fastpath.monitor.config.validation import SettingError
+from fastpath.monitor.errors import MonitorError
 
 HAS_MISTAKES = 1
 
@@ -23,6 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     review = review_settings(args.file or args.config)
+    try:
+        read_certificate(review.settings.dashboard)
+    except MonitorError as error:
+        unusable = isinstance(error, UnusableCertificateError)
+        found = review.mistakes if unusable else review.unread_secrets
+        found.append(SettingError(error.cause, error.remedy))
     notes = review.notes + [
         f"{secret.cause}, so it was not checked; the daemon will not start without it."
         for secret in review.unread_secrets

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import functools
 import os
+import ssl
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -56,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--url", help="ask the dashboard at this address, and not the local socket")
     add("--token-file", metavar="FILE", help=f"its read token; ${TOKEN_VARIABLE} by default")
+    add("--ca-file", metavar="FILE", help="trust these PEM certificates, and not the system's")
     connection.add_arguments(parser)
 
 
@@ -65,7 +67,9 @@ def run(args: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         question = args.service, args.version, args.max_cpu_increase
         if args.url is not None:
-            ask = functools.partial(_ask_remotely, _route(args.url), _headers(args), *question)
+            route = _route(args.url)
+            pool = stack.enter_context(_pool(args))
+            ask = functools.partial(_ask_remotely, pool, route, *question)
         else:
             ask = functools.partial(stack.enter_context(connection.connect(args)).verify, *question)
         answer = _await_verdict(ask, args.wait)
@@ -116,38 +120,54 @@ def _route(url: str) -> str:
     raise CommandError("--url is not a dashboard's address", "write it like http://web-1:9470.")
 
 
+def _pool(args: argparse.Namespace) -> urllib3.PoolManager:
+    if args.ca_file and urlsplit(args.url).scheme != "https":
+        raise CommandError("--ca-file is for HTTPS", "write --url like https://web-1:9470.")
+    try:
+        trust = ssl.create_default_context(cafile=args.ca_file)
+    except OSError as error:
+        raise CommandError(
+            f"cannot use {args.ca_file} ({error.strerror})", "give a file of PEM certificates."
+        ) from error
+    return urllib3.PoolManager(headers=_headers(args), ssl_context=trust)
+
+
 def _headers(args: argparse.Namespace) -> dict[str, str]:
     token = os.environ.get(TOKEN_VARIABLE, "")
     if args.token_file:
         try:
-            with Path(args.token_file).open(errors="replace") as file:
+            with Path(args.token_file).open(encoding="utf-8", errors="replace") as file:
                 token = file.read(4096)
         except OSError as error:
             raise CommandError(
                 f"cannot read {args.token_file} ({error.strerror})", "check the path and its mode."
             ) from error
-    token = token.strip()
+    token = token.removeprefix("\N{BYTE ORDER MARK}").strip()
     if not (token.isascii() and token.isprintable()):
         raise CommandError("that is not a token", "copy read.token from the daemon's state folder.")
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
 def _ask_remotely(
-    route: str, headers: dict[str, str], service: str, version: str | None, increase: float | None
+    pool: urllib3.PoolManager, route: str, service: str, version: str | None, increase: float | None
 ) -> Verification:
     query = {"service": service, "version": version, "max_cpu_increase": increase}
     try:
-        with urllib3.request(
+        with pool.request(
             "GET",
             route,
             fields={name: str(value) for name, value in query.items() if value is not None},
-            headers=headers,
             timeout=connection.TIMEOUT_SECONDS,
             retries=False,
             redirect=False,  # the token is for this address alone
             preload_content=False,
         ) as response:
             status, body = response.status, response.read(MAX_ANSWER_BYTES)
+    except urllib3.exceptions.SSLError as error:
+        raise UnreachableError(
+            f"cannot speak TLS with {route} ({error})",
+            "check the scheme and name in --url, and give its issuer in --ca-file.",
+        ) from error
     except urllib3.exceptions.HTTPError as error:
         raise UnreachableError(
             f"cannot ask {route} ({error.__cause__ or error})", "check --url and the daemon."

@@ -16,5 +16,9 @@ scrape_configs:
     # Beyond loopback, a daemon asks for the content of its /var/lib/fastpath/read.token.
     # authorization:
     #   credentials_file: /etc/prometheus/fastpath.token
+    # Set tls_cert and tls_key on each daemon, so that the token does not travel in clear text.
+    # scheme: https
+    # tls_config:
+    #   ca_file: /etc/prometheus/fastpath-ca.crt
     static_configs:
       - targets: ["127.0.0.1:9470"]

@@ -88,7 +88,10 @@ class Dashboard(_Table, frozen=True, kw_only=True):
     listen: str = "127.0.0.1:9470"
     external_url: str | None = None  # with the path prefix, behind a reverse proxy
     allowed_hosts: tuple[str, ...] = ()
-    allow_anonymous: bool = False  # read without a token beyond loopback
+    allow_anonymous: bool = False  # read without a token
+    token_dir: str | None = None  # tokens that something else keeps, such as the kubelet
+    tls_cert: str | None = None
+    tls_key: str | None = None
     max_series: Annotated[int, Meta(ge=100)] = 5000
 
 

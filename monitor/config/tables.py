@@ -83,7 +83,11 @@ class Tables:
             validation.check_scalar(key, item, name)
         value = _convert(key, value, field, name)
         validation.check_value(key, value, name)
-        if self._folder and isinstance(value, str) and key.endswith(("_dir", "_file")):
+        if (
+            self._folder
+            and isinstance(value, str)
+            and key.endswith(("_dir", "_file", "tls_cert", "tls_key"))
+        ):
             # The daemon and the commands that look for it run in different folders.
             return str(self._folder / value)
         return value

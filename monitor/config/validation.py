@@ -180,6 +180,8 @@ def overall_mistakes(settings: Settings) -> Iterator[SettingError]:
     ):
         if count > limit:
             yield SettingError(f"there are more than {limit} {what}", "remove some.")
+    if bool(settings.dashboard.tls_cert) != bool(settings.dashboard.tls_key):
+        yield SettingError("dashboard.tls_cert and tls_key go together", "set both, or neither.")
     for name, count in Counter(settings.receiver_names).items():
         if count > 1:
             yield SettingError(f"{count} receivers are named {name}", "give each its own name.")

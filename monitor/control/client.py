@@ -15,6 +15,7 @@ from fastpath.monitor.records import (
     History,
     Overview,
     PageRequest,
+    Role,
     ServiceDetail,
     Silence,
     Status,
@@ -102,6 +103,14 @@ class Client:
 
     def send_test_alert(self) -> Alert:
         return self._ask(protocol.SendTestAlert(), Alert)
+
+    def issue_login_code(self, role: Role) -> tuple[str, str]:
+        """The dashboard's address, and a code that logs in there once."""
+        return self._ask(protocol.IssueLoginCode(role), tuple[str, str])
+
+    def redeem_login_code(self, code: str) -> Role | None:
+        """None for a code that is unknown, used or too old."""
+        return cast(Role | None, self._ask(protocol.RedeemLoginCode(code), cast(Any, Role | None)))
 
     def end_logins(self, logins: dict[str, int]) -> dict[str, int]:
         """End dashboard logins, given with their times of issue. Returns all that are ended."""

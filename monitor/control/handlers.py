@@ -21,6 +21,7 @@ from fastpath.monitor.records import (
     ServiceDetail,
     Verification,
 )
+from fastpath.monitor.store.logins import LoginCodes
 from fastpath.monitor.views import summaries, waste
 from fastpath.monitor.views.listing import Listing
 from fastpath.probes.reader import boot_time
@@ -34,6 +35,7 @@ _Plan = protocol.Mark | protocol.WithdrawMark | protocol.BeginSilence | protocol
 class Handlers:
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
+        self._login_codes = LoginCodes()
         self._inventory = collector.watch.inventory
         self._detector = collector.detector
         self._overview: tuple[int, msgspec.Raw] | None = None
@@ -61,6 +63,10 @@ class Handlers:
                     alert = msgspec.structs.replace(self._alert(alert_id))
                     now = standing.standing(collector, alert, self._alerts())
                 return msgspec.structs.replace(collector.notifier.detail(alert), standing=now)
+            case protocol.IssueLoginCode(role):
+                return collector.notifier.base_url, self._login_codes.issue(role)
+            case protocol.RedeemLoginCode(code):
+                return self._login_codes.redeem(code)
             case protocol.EndLogins(logins):
                 return collector.store.logins.end(logins)
             case protocol.GetReport(seconds, limit):
@@ -219,7 +225,7 @@ class Handlers:
     def _send_test_alert(self) -> Alert:
         if not self._collector.settings.receivers:
             raise MonitorError(
-                "the daemon has no receiver", "give it --webhook URL or [[receivers]]."
+                "the daemon has no receiver", "give it --webhook-file or [[receivers]]."
             )
         now = time.time()
         alert = Alert(

@@ -6,7 +6,7 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-from fastpath.monitor.records import MARK_SECONDS, PageRequest
+from fastpath.monitor.records import MARK_SECONDS, PageRequest, Role
 
 MAX_REQUEST_BYTES = 64 << 10
 MAX_REPLY_BYTES = 64 << 20
@@ -92,6 +92,14 @@ class SendTestAlert(_Request):
     pass
 
 
+class IssueLoginCode(_Request):
+    role: Role
+
+
+class RedeemLoginCode(_Request):
+    code: str
+
+
 class EndLogins(_Request):
     logins: dict[str, int]
 
@@ -112,6 +120,8 @@ Request = (
     | EndSilence
     | Accept
     | SendTestAlert
+    | IssueLoginCode
+    | RedeemLoginCode
     | EndLogins
 )
 

@@ -44,7 +44,7 @@ class Notifier:
 
     def __init__(self, store: Store, settings: Settings, dashboard_url: str) -> None:
         self._store = store
-        self._dashboard_url = dashboard_url
+        self.dashboard_url = dashboard_url
         self._lock = threading.Lock()
         self._senders: list[Sender] = []
         self._attempts = AttemptLog(store)
@@ -111,9 +111,9 @@ class Notifier:
         with self._lock:
             self._settings = settings
             self._host = settings.host or socket.gethostname()
-            self._base_url = (settings.dashboard.external_url or self._dashboard_url).rstrip("/")
+            self.base_url = (settings.dashboard.external_url or self.dashboard_url).rstrip("/")
             targets = [
-                Target(name, self._address(receiver), receiver, self._base_url)
+                Target(name, self._address(receiver), receiver, self.base_url)
                 for name, receiver in zip(settings.receiver_names, settings.receivers, strict=True)
             ]
             running = {sender.target.identity: sender for sender in self._senders}
@@ -145,7 +145,7 @@ class Notifier:
         return [sender.status() for sender in self._senders]
 
     def _announce(self, alert: Alert, earlier: Announcement | None) -> Announcement:
-        return announce(alert, self._settings, self._host, self._base_url, earlier)
+        return announce(alert, self._settings, self._host, self.base_url, earlier)
 
     def _remember(self, alert: Announcement, audience: list[Identity] | None) -> None:
         self._open[alert.alert_id] = replace(_Open(**asdict(alert)), audience=audience)

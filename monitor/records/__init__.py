@@ -21,6 +21,7 @@ from fastpath.monitor.records.diagnosis import (
     Tls,
     Verdict,
 )
+from fastpath.monitor.records.logins import LINK_SECONDS, Role
 from fastpath.monitor.records.marks_and_silences import (
     MARK_SECONDS,
     MAX_PLAN_SECONDS,
@@ -60,6 +61,7 @@ from fastpath.monitor.records.waste import MAX_RANKED, ServiceWaste, WasteCause,
 
 __all__ = [
     "GIB",
+    "LINK_SECONDS",
     "MARK_SECONDS",
     "MAX_HISTORY_SECONDS",
     "MAX_PAGE_ROWS",
@@ -97,6 +99,7 @@ __all__ = [
     "Process",
     "ReceiverStatus",
     "Resolution",
+    "Role",
     "Route",
     "Runtime",
     "Service",

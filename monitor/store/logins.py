@@ -1,5 +1,7 @@
-"""The dashboard's logins that were ended before their time."""
+"""The dashboard's logins that were ended before their time, and the codes that begin one."""
 
+import hashlib
+import secrets
 import threading
 import time
 from collections.abc import Mapping
@@ -7,6 +9,7 @@ from collections.abc import Mapping
 import msgspec
 
 from fastpath.monitor.errors import MonitorError
+from fastpath.monitor.records import LINK_SECONDS, Role
 from fastpath.monitor.store.folder import StateFolder
 from fastpath.monitor.store.notices import Notices
 
@@ -14,6 +17,37 @@ FILE = "ended-logins"
 ROLES = ("admin", "read")
 MAX_ENDED = 1000  # for each role
 MAX_NAME = 64
+MAX_CODES = 100
+
+
+class LoginCodes:
+    """Each logs in once. Being in memory, they end with a restart, and work on a full disk."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._unused: dict[bytes, tuple[Role, float]] = {}  # by digest; the oldest first
+
+    def issue(self, role: Role) -> str:
+        code = secrets.token_urlsafe(24)
+        with self._lock:
+            self._unused[_digest(code)] = role, _now() + LINK_SECONDS
+            if len(self._unused) > MAX_CODES:
+                del self._unused[next(iter(self._unused))]
+        return code
+
+    def redeem(self, code: str) -> Role | None:
+        with self._lock:
+            role, expires = self._unused.pop(_digest(code), (None, 0.0))
+        return role if _now() < expires else None
+
+
+def _digest(code: str) -> bytes:
+    """So that the time of a look-up tells nothing of a code."""
+    return hashlib.sha256(code.encode()).digest()
+
+
+def _now() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 class EndedLogins:

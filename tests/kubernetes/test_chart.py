@@ -112,11 +112,26 @@ def test_the_packaged_chart_carries_the_shipped_rules(plane, tmp_path):
     assert all(" ".join(rule["expr"].split()) in " ".join(shipped.split()) for rule in found)
 
 
+def test_tokens_stay_in_their_secret_and_tls_reaches_the_probes_and_prometheus(plane):
+    add_namespace(plane, "secure", "privileged")
+    plane.install("secure", IMAGE | OPERATOR | {"tls": {"secret": "pair", "serverName": "a.test"}})
+    pod = plane.get("daemonsets", "secure")[0]["spec"]["template"]["spec"]
+    [prepare], [container] = pod["initContainers"], pod["containers"]
+    assert [mount["name"] for mount in prepare["volumeMounts"]] == ["state"]
+    mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+    flags = {f"--token-dir={mounts['secret']}", f"--tls-key={mounts['tls']}/tls.key"}
+    assert flags <= set(container["args"])
+    assert container["livenessProbe"]["httpGet"]["scheme"] == "HTTPS"
+    [endpoint] = plane.get("podmonitor", "secure")[0]["spec"]["podMetricsEndpoints"]
+    assert (endpoint["scheme"], endpoint["tlsConfig"]["serverName"]) == ("https", "a.test")
+
+
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [
         ({}, "image.repository is not set"),
         (IMAGE | {"podMonitor": {"enabled": True}}, "has the key read.token"),
+        (IMAGE | OPERATOR | {"tls": {"secret": "pair"}}, "set tls.serverName"),
         (IMAGE | {"secrets": "fastpath"}, "'secrets' not allowed"),
         (IMAGE | {"stateDir": "/var"}, "stateDir"),
     ],

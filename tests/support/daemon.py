@@ -56,8 +56,11 @@ class Daemon(contextlib.ExitStack):
         line = self.process.stdout.readline()
         assert line, f"the daemon did not start:\n{self.log}"
         self.url = line.split()[-1]
-        self._listen = self.url.removeprefix("http://")
+        self._listen = self.url.partition("://")[2]
         self.client = self.enter_context(contextlib.closing(Client(self.state_dir, timeout=20)))
+        self.read_token = None
+        with contextlib.suppress(FileNotFoundError):  # it is in token_dir, or the disk is full
+            self.read_token = (self.state_dir / "read.token").read_text("utf-8-sig").strip()
 
     def stop(self, number=signal.SIGTERM):
         """Returns its exit status."""
@@ -68,14 +71,22 @@ class Daemon(contextlib.ExitStack):
     def log(self):
         return self.log_path.read_text() if self.log_path.exists() else ""
 
+    @property
+    def reader(self):
+        """The headers of a request that may read."""
+        return {"Authorization": f"Bearer {self.read_token}"}
+
+    def read(self, path):
+        request = urllib.request.Request(self.url + path, headers=self.reader)
+        with urllib.request.urlopen(request, timeout=20) as response:
+            return response.read()
+
     def get(self, path):
-        with urllib.request.urlopen(self.url + path, timeout=20) as response:
-            return json.load(response)
+        return json.loads(self.read(path))
 
     def metric(self, name, service=""):
         """The lines of /metrics for that name, and that service."""
-        with urllib.request.urlopen(f"{self.url}/metrics", timeout=20) as response:
-            lines = response.read().decode().splitlines()
+        lines = self.read("/metrics").decode().splitlines()
         wanted = f'service_name="{service}"' if service else ""
         return "\n".join(n for n in lines if n.startswith(f"fastpath_{name}") and wanted in n)
 

@@ -36,14 +36,18 @@ class Answer:
         return json.loads(self.body)
 
 
-def ask(url, method="GET", token=None, body=None, headers=()):
+def ask(url, method="GET", token=None, body=None, headers=(), tls=None):
     """Follows no redirect and raises for no status. A `body` that is not bytes is sent as JSON."""
     address, headers = urlsplit(url), dict(headers)
     if token:
         headers["Authorization"] = f"Bearer {token}"
     if body is not None and not isinstance(body, bytes):
         body, headers["Content-Type"] = json.dumps(body), "application/json"
-    with contextlib.closing(http.client.HTTPConnection(address.netloc, timeout=30)) as connection:
+    if address.scheme == "https":
+        connection = http.client.HTTPSConnection(address.netloc, timeout=30, context=tls)
+    else:
+        connection = http.client.HTTPConnection(address.netloc, timeout=30)
+    with contextlib.closing(connection):
         connection.request(method, url.partition(address.netloc)[2], body, headers)
         response = connection.getresponse()
         return Answer(response.status, response.headers, response.read())
@@ -96,6 +100,11 @@ def chromium():
 
 def region(page, name):
     return page.get_by_role("region", name=name, exact=True)
+
+
+def admit(page, daemon):
+    """Log the page's browser in as a reader, without leaving the page."""
+    assert page.request.post(f"{daemon.url}/login", data={"token": daemon.read_token}).ok
 
 
 def log_in(page, secret):

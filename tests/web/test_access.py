@@ -12,7 +12,7 @@ from tests.support.programs import wait_for
 
 pytestmark = [pytest.mark.kernel, pytest.mark.xdist_group("access")]
 
-READS = ("/api/v1/processes", "/api/v1/status", "/api/v1/openapi.json", "/metrics")
+READS = ("/api/v1/processes", "/api/v1/status", "/api/v1/openapi.json")
 # No such service exists, so a request that is let through gets a 404 from the collector.
 CHANGE = "/api/v1/services/none/accept"
 
@@ -23,8 +23,8 @@ def log_in(url, secret, headers=()):
     return cookie, {"Cookie": f"{cookie.key}={cookie.value}"}, answer.json["proof"]
 
 
-def test_beyond_loopback_reading_needs_a_token(daemon, spawn):
-    url = another_dashboard(spawn, daemon, host="0.0.0.0").url
+def test_reading_needs_a_token_even_on_loopback(daemon):
+    url = daemon.url
     for secret, status in (None, 401), ("wrong", 401), (token(daemon, "read"), 200):
         assert [ask(url + path, token=secret).status for path in READS] == [status] * len(READS)
     assert "Bearer" in ask(url + READS[0]).headers["WWW-Authenticate"]
@@ -40,9 +40,31 @@ def test_beyond_loopback_reading_needs_a_token(daemon, spawn):
     assert ask(url + READS[0], headers=promoted).status == 401
 
 
+def test_metrics_are_open_only_to_this_host_itself(daemon, spawn):
+    url = another_dashboard(spawn, daemon, external_url="https://ops.example/x").url
+    wide = another_dashboard(spawn, daemon, host="0.0.0.0").url
+    for host in "127.0.0.1:9470", "localhost", "[::1]:9470":
+        assert ask(f"{url}/metrics", headers={"Host": host}).status == 200
+    for address, headers in (
+        (wide, {}),
+        (f"{url}/x", {}),
+        (url, {"Host": "ops.example"}),
+        (url, {"Host": "192.0.2.1"}),
+        (url, {"X-Forwarded-For": "192.0.2.1"}),
+    ):
+        secrets = None, daemon.read_token
+        answers = [ask(f"{address}/metrics", token=each, headers=headers) for each in secrets]
+        assert [answer.status for answer in answers] == [401, 200], (address, headers)
+
+
+def test_a_client_may_send_its_token_files_byte_order_mark(daemon):
+    header = b"Bearer \xef\xbb\xbf" + daemon.read_token.encode()
+    assert ask(daemon.url + READS[0], headers={"Authorization": header}).status == 200
+
+
 def test_allow_anonymous_opens_reading_only(daemon, spawn):
     url = another_dashboard(spawn, daemon, host="0.0.0.0", allow_anonymous=True).url
-    assert {ask(url + path).status for path in (*READS, "/")} == {200}
+    assert {ask(url + path).status for path in (*READS, "/", "/metrics")} == {200}
     assert ask(url + CHANGE, "POST").status == 401
 
 
@@ -141,16 +163,16 @@ def test_only_known_names_are_served(daemon, spawn):
     settings = {"external_url": "https://Ops.example/x", "allowed_hosts": ["*.fleet.example"]}
     url = another_dashboard(spawn, daemon, **settings).url
     for host in ("localhost:1", "127.0.0.1", "[::1]:80", "ops.example", "a.fleet.example.:443"):
-        assert ask(f"{url}/api/v1/status", headers={"Host": host}).status == 200, host
+        assert ask(f"{url}/healthz", headers={"Host": host}).status == 200, host
     for host in ("other.example", "localhost.other.example", "127.0.0.1.other.example", ""):
-        answer = ask(f"{url}/api/v1/status", headers={"Host": host})
+        answer = ask(f"{url}/healthz", headers={"Host": host})
         assert answer.status == 400, host
         assert "allowed_hosts" in answer.json["error"]
 
 
 def test_a_prefix_may_be_passed_on_or_stripped(daemon, spawn):
     url = another_dashboard(spawn, daemon, external_url="https://ops.example/a/b/").url
-    assert {ask(url + path).status for path in ("/a/b/healthz", "/healthz", "/a/b/")} == {200}
+    assert {ask(url + path).status for path in ("/a/b/healthz", "/healthz", "/a/b/login")} == {200}
     assert ask(f"{url}/a/b").headers["Location"] == "./b/"
     assert ask(f"{url}/a/bc/healthz").status == 404
 

@@ -40,8 +40,8 @@ def test_every_operation_answers_as_the_openapi_document_says(daemon, files, tmp
         schema.update(required=list(schema["properties"]), additionalProperties=False)
     untried = {(method, path) for path, methods in document["paths"].items() for method in methods}
 
-    def check(method, path, status, names, query="", **options):
-        answer = ask(daemon.url + path.format(**names) + query, method.upper(), **options)
+    def check(method, path, status, names, query="", token=daemon.read_token, body=None):
+        answer = ask(daemon.url + path.format(**names) + query, method.upper(), token, body)
         assert answer.status == status, (path, answer.body)
         content = document["paths"][path][method]["responses"][str(status)]["content"]
         if schema := content[answer.headers.get_content_type()].get("schema"):
@@ -55,8 +55,9 @@ def test_every_operation_answers_as_the_openapi_document_says(daemon, files, tmp
         [alert] = daemon.get("/api/v1/alerts?service=spare")["alerts"]
         names = {"service": alert["service_id"], "alert": alert["id"], "silence": "spare"}
         for method, path in sorted(untried):
+            if path.startswith("/api/"):
+                check(method, path, 401, names, token=None)
             if method != "get":
-                check(method, path, 401, names)
                 continue
             check(method, path, 200, names, "?service=spare" * path.endswith("verify"))
             if "{" in path:
@@ -129,7 +130,7 @@ def test_the_lists_show_the_regression(daemon, files):
     ],
 )
 def test_a_bad_query_is_named(daemon, query, named):
-    answer = ask(f"{daemon.url}/api/v1/{query}")
+    answer = ask(f"{daemon.url}/api/v1/{query}", token=daemon.read_token)
     assert answer.status == 400
     assert named in answer.json["error"]
 
@@ -149,8 +150,8 @@ def test_a_bad_body_is_refused(daemon, body):
 
 def test_large_answers_are_compressed_and_assets_revalidate(daemon):
     url = f"{daemon.url}/api/v1/openapi.json"
-    packed = ask(url, headers={"Accept-Encoding": "gzip"})
-    assert json.loads(gzip.decompress(packed.body)) == ask(url).json
+    packed = ask(url, token=daemon.read_token, headers={"Accept-Encoding": "gzip"})
+    assert json.loads(gzip.decompress(packed.body)) == daemon.get("/api/v1/openapi.json")
     url = f"{daemon.url}/static/plotly.min.js"
     script = ask(url)
     assert b"plotly.js v" in script.body[:100]
@@ -175,6 +176,19 @@ def test_metrics_pass_promtool_and_describe_the_regression(daemon, files):
     assert latest["build_id"] == daemon.client.service("files").deployments[0].build_id
     assert total(samples, "fastpath_healthy") == 1
     assert not any("pid" in s.labels for s in samples)
+
+
+def test_what_is_open_on_loopback_names_no_function_or_path(daemon, files):
+    [sent] = daemon.alerts("files")
+    culprit = sent["evidence"]["culprit"]
+    [deployment, _] = daemon.client.service("files").deployments
+    secrets = {frame.function for stack in deployment.stacks for frame in stack.frames}
+    secrets = {name for name in secrets if name and "." in name}
+    assert culprit["wrapper"] in secrets
+    text = ask(f"{daemon.url}/metrics").body.decode() + ask(f"{daemon.url}/healthz").body.decode()
+    assert [name for name in (*secrets, culprit["location"]) if name in text] == []
+    labels = {value for sample in scrape(daemon.url) for value in sample.labels.values()}
+    assert [value for value in labels if value.startswith("/")] == []
 
 
 def test_counters_outlive_processes_and_the_cap_holds(daemon, spawn, tmp_path):
@@ -236,6 +250,6 @@ def test_nothing_is_imported_once_root_is_dropped(daemon, files, spawn, tmp_path
         for method in ("GET", "HEAD", "POST", "OPTIONS")
         for headers in ({}, browser, {"Host": "xn--bcher-kva.example"}, {"Host": "[::1]:80"})
     }
-    assert statuses == {200, 400, 401, 403, 404, 405}
-    assert ask(f"{url}/login", "POST", headers={"Content-Length": "99999"}).status == 413
+    assert statuses == {200, 303, 400, 401, 403, 404, 405}
+    assert ask(f"{url}/login", "POST", body=bytes(99999)).status == 413
     assert (tmp_path / "imports").read_text().removeprefix(at_start) == ""

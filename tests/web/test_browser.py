@@ -5,8 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.dashboard import another_dashboard, log_in, region, regression, token
-from tests.support.programs import build_c, free_port, peer, wait_for_port
+from tests.support.dashboard import another_dashboard, ask, log_in, region, regression, token
+from tests.support.programs import ROOT, build_c, free_port, peer, wait_for_port
 
 pytestmark = [pytest.mark.kernel, pytest.mark.xdist_group("browser")]
 
@@ -82,6 +82,8 @@ def test_from_the_overview_to_the_culprit_to_accept(daemon, page, tmp_path):
         second_tab.close()
         page.get_by_role("button", name="Undo").click()
         expect(page.locator(".outcome")).to_contain_text("old baseline")
+    # A refresh that crosses a new login is refused, and made again.
+    page.complaints[:] = [text for text in page.complaints if "401" not in text]
     assert [url for url in requested if not url.startswith(daemon.url)] == []
 
 
@@ -135,7 +137,10 @@ def test_the_table_by_keyboard(daemon, marked_up, page):
 
 def test_a_login_behind_nginx_returns_to_the_alert(daemon, marked_up, page, spawn, tmp_path):
     front = f"http://127.0.0.1:{(port := free_port())}/ops/fastpath"
-    web = another_dashboard(spawn, daemon, host="0.0.0.0", external_url=front)
+    web = another_dashboard(spawn, daemon, external_url=front)
+    [recipe] = re.findall(r"```nginx\n(.*?)```", (ROOT / "docs/dashboard.md").read_text(), re.S)
+    recipe = recipe.replace(" /fastpath/", " /ops/fastpath/")
+    recipe = recipe.replace("http://127.0.0.1:9470", web.url)
     temporary = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     (tmp_path / "nginx.conf").write_text(f"""
         daemon off; master_process off; pid nginx.pid; events {{}}
@@ -143,11 +148,15 @@ def test_a_login_behind_nginx_returns_to_the_alert(daemon, marked_up, page, spaw
             access_log off; {" ".join(f"{name}_temp_path {name};" for name in temporary)}
             server {{
                 listen 127.0.0.1:{port};
-                location /ops/fastpath/ {{ proxy_pass {web.url}; proxy_set_header Host $host; }}
+                {recipe}
             }}
         }}""")
     spawn([peer("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
     wait_for_port(port)
+    for path in "metrics", "/metrics", "%6detrics", "metrics?a", "ops/fastpath/metrics":
+        assert ask(f"{front}/{path}").status == 404, path
+    assert ask(f"{front}/api/v1/alerts").status == 401
+    page.context.clear_cookies()
     [alert] = daemon.client.service(MARKUP).alerts
     link = f"{front}/alerts/{alert.id}?range=1h#view"
 

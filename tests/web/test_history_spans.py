@@ -22,7 +22,7 @@ def test_the_api_takes_any_span(daemon):
     assert part["points"] == young["points"][1:3]
     assert daemon.get(f"/api/v1/history?seconds=1&to={first + 2}") == part
     for query, words in ("from=5&to=5", "earlier"), ("from=x", "Unix"), ("start=1", "from, to"):
-        answer = ask(f"{daemon.url}/api/v1/history?{query}")
+        answer = ask(f"{daemon.url}/api/v1/history?{query}", token=daemon.read_token)
         assert (answer.status, words in answer.json["error"]) == (400, True)
 
 

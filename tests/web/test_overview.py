@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.daemon import Daemon
-from tests.support.dashboard import DASH, ask, region
+from tests.support.dashboard import DASH, admit, ask, region
 from tests.support.programs import MIB, Children, build_c, kill_group, wait_for
 from tests.support.traffic import Copier, Load, make_file
 
@@ -28,7 +28,7 @@ def crowded(tmp_path_factory):
 
 
 def overview(daemon, query):
-    return daemon.get(f"/api/v1/overview?{query}")
+    return daemon.get(f"/api/v1/overview?{query}", token=crowded.read_token)
 
 
 @pytest.mark.parametrize("limit", [17, 61, 100])
@@ -57,7 +57,7 @@ def test_it_sorts_and_filters(crowded):
     rates = [sum(process["rate"].values()) for process in page["processes"]]
     assert (len(rates), rates) == (99, sorted(rates, reverse=True))
     for query in "sort=size", "limit=101", "offset=-1", f"filter={'x' * 201}":
-        answer = ask(f"{crowded.url}/api/v1/overview?{query}")
+        answer = ask(f"{crowded.url}/api/v1/overview?{query}", token=crowded.read_token)
         assert (answer.status, query.partition("=")[0] in answer.json["error"]) == (400, True)
 
 
@@ -116,6 +116,7 @@ def test_a_server_that_goes_idle_outlives_a_restart_and_exits(page, spawn, tmp_p
     server = Copier(spawn, tmp_path, "lone", "-file", make_file(tmp_path / "f", MIB)).deploy("raw")
     row = page.locator("tr.service")
     with Daemon(tmp_path, pids=[server.process.pid]) as daemon:
+        admit(page, daemon)
         page.goto(daemon.url)
         with Load(server):
             expect(row.locator("td.ratio")).to_have_text("100%")

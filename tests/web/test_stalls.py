@@ -37,7 +37,7 @@ sys.stdin.read()
 STUCK_THREADS = """
 import socket, sys, threading
 from fastpath.web import serving
-serving.THREADS, serving.REQUEST_SECONDS = 1, 1
+serving.THREADS, serving.HEADER_SECONDS = 1, 1
 listener = socket.create_server(("127.0.0.1", 0))
 server = serving.Server(lambda *_: threading.Event().wait(), listener)
 print(listener.getsockname()[1], flush=True)

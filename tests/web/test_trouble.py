@@ -110,7 +110,8 @@ def test_a_failing_receiver_is_named_until_it_recovers(idle_daemon, page):
 def test_requests_stuck_on_the_collector_leave_threads_for_health(idle_daemon):
     url = idle_daemon.url
     with collector_stopped(idle_daemon), ThreadPoolExecutor(60) as pool:
-        asked = [pool.submit(ask, f"{url}/api/v1/history?seconds={n + 1}") for n in range(60)]
+        urls = [f"{url}/api/v1/history?seconds={n + 1}" for n in range(60)]
+        asked = [pool.submit(ask, each, token=idle_daemon.read_token) for each in urls]
         wait_for(lambda: any(request.done() for request in asked), "one to be turned away")
         health = ask(f"{url}/healthz")
         assert health.status == 503

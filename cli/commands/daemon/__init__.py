@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import gc
 import logging
+import shlex
 import time
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from fastpath.base.memory import return_large_blocks
 from fastpath.cli.arguments.options import add_engine, add_scope
 from fastpath.cli.commands.daemon.journal import Supervisor, start_logging
 from fastpath.cli.commands.daemon.signals import Signals
-from fastpath.cli.commands.daemon.web_process import WebProcess, listen, url_of
+from fastpath.cli.commands.daemon.web_process import WebProcess, listen
 from fastpath.monitor.collector import Collector
 from fastpath.monitor.config import load_settings
+from fastpath.monitor.config.certificate import read_certificate
 from fastpath.monitor.config.settings import DEFAULT_CONFIG, DEFAULT_STATE_DIR, Dashboard, Settings
 from fastpath.monitor.control.handlers import Handlers
 from fastpath.monitor.control.server import Server
@@ -26,6 +28,7 @@ from fastpath.probes.loader import require_privileges
 from fastpath.probes.scope import Scope
 
 _FIXED_AT_START = ("state_dir", "engine", "pids", "cgroups")
+_FIXED_IN_DASHBOARD = ("listen", "token_dir")
 
 _log = logging.getLogger(__name__)
 
@@ -36,18 +39,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--listen", metavar="HOST:PORT", help=f"for the dashboard; {Dashboard().listen} by default")
     add("--state-dir", metavar="DIR", help=f"for the database; {DEFAULT_STATE_DIR} by default")
-    add("--webhook", action="append", metavar="URL", help="send alerts here; may be repeated")
     add(
         "--webhook-file",
         action="append",
         metavar="FILE",
-        help="the same, with the URL in a file, where other users cannot see it",
+        help="send alerts to the URL in this file; may be repeated",
     )
+    add("--webhook", action="append", metavar="URL", help="the same, but any user can see the URL")
     add("--config", metavar="FILE", help=f"{DEFAULT_CONFIG} by default, if it exists")
     add("--host", metavar="NAME", help="the host label of alerts; this machine's name by default")
     add("--external-url", metavar="URL", help="the dashboard's address in the links of alerts")
+    add("--tls-cert", metavar="FILE", help="serve HTTPS with this PEM chain; SIGHUP reloads it")
+    add("--tls-key", metavar="FILE", help="the certificate's key")
+    add("--token-dir", metavar="DIR", help="take read.token and admin.token from here, if present")
     for flag, summary in (
-        ("--allow-anonymous", "let anyone read the dashboard beyond loopback, without a token"),
+        ("--allow-anonymous", "let anyone read the dashboard and the API, without a token"),
         ("--python-stacks", "name Python culprits with py-spy, which needs ptrace rights"),
         ("--java-stacks", "name Java culprits from thread dumps, each a short pause of the JVM"),
     ):
@@ -55,19 +61,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = _settings(args)
+    settings, certificate = _load(args)
     require_privileges()
     require_descriptors()
     return_large_blocks()
-    log, supervisor, signals = start_logging(), Supervisor(), Signals(lambda: _settings(args))
+    log, supervisor, signals = start_logging(), Supervisor(), Signals(lambda: _load(args))
     with contextlib.ExitStack() as stack:
-        collector, web = _start(settings, stack)
+        collector, web = _start(settings, certificate, stack)
         supervisor.notify("READY=1")
         due = time.monotonic()
         # After a stall, carry on from now instead of catching up.
         while signals.wait(due := max(due + 1, time.monotonic())):
             if reloaded := signals.take_settings():
-                _apply(reloaded, collector, web)
+                _apply(*reloaded, collector, web)
             lost_lines = log.dropped + web.dropped_log_lines
             collector.read({"log_lines": lost_lines, "web_processes": web.replacements})
             web.supervise()
@@ -76,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _settings(args: argparse.Namespace) -> Settings:
+def _load(args: argparse.Namespace) -> tuple[Settings, bytes | None]:
     receivers = [{"url": url} for url in args.webhook or ()]
     receivers += [{"url_file": path} for path in args.webhook_file or ()]
     overrides = {
@@ -91,23 +97,29 @@ def _settings(args: argparse.Namespace) -> Settings:
         "dashboard.listen": args.listen,
         "dashboard.external_url": args.external_url,
         "dashboard.allow_anonymous": args.allow_anonymous,
+        "dashboard.token_dir": args.token_dir,
+        "dashboard.tls_cert": args.tls_cert,
+        "dashboard.tls_key": args.tls_key,
     }
-    return load_settings(args.config, overrides)
+    settings = load_settings(args.config, overrides)
+    return settings, read_certificate(settings.dashboard)
 
 
-def _start(settings: Settings, stack: contextlib.ExitStack) -> tuple[Collector, WebProcess]:
+def _start(
+    settings: Settings, certificate: bytes | None, stack: contextlib.ExitStack
+) -> tuple[Collector, WebProcess]:
     closing, state_dir = contextlib.closing, Path(settings.state_dir)
     listener = stack.enter_context(listen(settings.dashboard.listen))
     store = stack.enter_context(closing(Store(state_dir, settings.max_database_mib << 20)))
     control = stack.enter_context(closing(Server(state_dir)))
     # It starts up while the probes compile.
-    web = stack.enter_context(closing(WebProcess(listener, settings)))
+    web = stack.enter_context(closing(WebProcess(listener, settings, certificate)))
     scope = Scope(settings.pids, settings.cgroups)
     watch = stack.enter_context(
         Watch(scope, settings.engine, settings.python_stacks, store.secret, settings.java_stacks)
     )
     watch.probes.leave_out(web.pid)
-    notifier = stack.enter_context(closing(Notifier(store, settings, url_of(listener))))
+    notifier = stack.enter_context(closing(Notifier(store, settings, web.url)))
     collector = Collector(settings, watch, store, notifier)
     stack.callback(collector.flush)
 
@@ -121,20 +133,25 @@ def _start(settings: Settings, stack: contextlib.ExitStack) -> tuple[Collector, 
     control.serve(Handlers(collector))
     web.wait_until_ready()
     gc.freeze()  # what start-up made is never garbage; spare each collection the walk
-    print(f"dashboard: {url_of(listener)}", flush=True)
+    if not settings.dashboard.allow_anonymous:
+        elsewhere = settings.state_dir != DEFAULT_STATE_DIR
+        flag = f" --state-dir {shlex.quote(str(state_dir.absolute()))}" if elsewhere else ""
+        _log.info("`sudo fastpath open%s` prints a link that logs in to the dashboard", flag)
+    print(f"dashboard: {web.url}", flush=True)
     return collector, web
 
 
-def _apply(new: Settings, collector: Collector, web: WebProcess) -> None:
+def _apply(new: Settings, certificate: bytes | None, collector: Collector, web: WebProcess) -> None:
     old = collector.settings
     fixed = {name: getattr(old, name) for name in _FIXED_AT_START}
     needs_restart = [name for name in fixed if getattr(new, name) != fixed[name]]
-    if new.dashboard.listen != old.dashboard.listen:
-        needs_restart.append("dashboard.listen")
+    kept = {name: getattr(old.dashboard, name) for name in _FIXED_IN_DASHBOARD}
+    needs_restart += [f"dashboard.{n}" for n in kept if getattr(new.dashboard, n) != kept[n]]
     if needs_restart:
         _log.warning("a change of %s takes effect after a restart", " and ".join(needs_restart))
-    dashboard = structs.replace(new.dashboard, listen=old.dashboard.listen)
+    dashboard = structs.replace(new.dashboard, **kept)
     new = structs.replace(new, dashboard=dashboard, **fixed)
+    web.reconfigure(new, certificate)
+    collector.notifier.dashboard_url = web.url
     collector.reconfigure(new)
-    web.reconfigure(new)
     _log.info("settings reloaded")

@@ -8,21 +8,23 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
-from fastpath.monitor.config.settings import Settings
 from fastpath.monitor.errors import MonitorError
+
+Loaded = TypeVar("Loaded")
 
 _log = logging.getLogger(__name__)
 
 
-class Signals:
+class Signals(Generic[Loaded]):
     """Any number of SIGHUPs make one reload at a time, and one more if they came during it."""
 
-    def __init__(self, load: Callable[[], Settings]) -> None:
+    def __init__(self, load: Callable[[], Loaded]) -> None:
         self._load = load
         self._stopping = self._wanted = False
         self._loader: threading.Thread | None = None
-        self._loaded: list[Settings] = []
+        self._loaded: list[Loaded] = []
         self._wakeups, writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
         for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
@@ -40,7 +42,7 @@ class Signals:
             signal.signal(signal.SIGHUP, signal.SIG_IGN)
         return not self._stopping
 
-    def take_settings(self) -> Settings | None:
+    def take_settings(self) -> Loaded | None:
         return self._loaded.pop() if self._loaded else None
 
     def _note(self, number: int, _: object) -> None:

@@ -8,15 +8,15 @@ import select
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Mapping
-from typing import IO
 
 import msgspec
 
+from fastpath.cli.commands.daemon.token_watch import TokenWatch
 from fastpath.cli.errors import CommandError
 from fastpath.monitor.config import split_address
+from fastpath.monitor.config.certificate import nameless_file
 from fastpath.monitor.config.settings import Settings
 
 _START_SECONDS = 120
@@ -42,11 +42,12 @@ def listen(address: str) -> socket.socket:
         raise CommandError(cause, remedy) from error
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, tls: bool = False) -> str:
+    scheme = "https" if tls else "http"
     host, port = listener.getsockname()[:2]
     if host in ("0.0.0.0", "::"):
         host = socket.gethostname()
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
 
 
 class WebProcess:
@@ -56,11 +57,15 @@ class WebProcess:
     dropped. Only `wait_until_ready` and `close` wait for it.
     """
 
-    def __init__(self, listener: socket.socket, settings: Settings) -> None:
+    def __init__(
+        self, listener: socket.socket, settings: Settings, certificate: bytes | None = None
+    ) -> None:
         self.replacements = 0  # of a process that died or hung
         self.dropped_log_lines = 0
         self._listener = listener
         self._settings = settings
+        self._certificate = certificate
+        self._tokens = TokenWatch(settings.dashboard.token_dir)
         self._pause = 0.0
         self._restart_at: float | None = None
         self._killed: list[subprocess.Popen[bytes]] = []
@@ -70,6 +75,10 @@ class WebProcess:
     def pid(self) -> int:
         return self._process.pid
 
+    @property
+    def url(self) -> str:
+        return url_of(self._listener, tls=bool(self._certificate))
+
     def wait_until_ready(self) -> None:
         if not select.select([self._output], [], [], _START_SECONDS)[0] or not self._take_pulse():
             raise CommandError("the dashboard did not start", "see its message above.")
@@ -78,6 +87,9 @@ class WebProcess:
         """Call it once a second. Silence is counted in calls, so a frozen host is no hang."""
         now = time.monotonic()
         self._killed = [process for process in self._killed if process.poll() is None]
+        if self._tokens.take_change():
+            _log.info("a token changed in %s", self._tokens.folder)
+            self._retire()
         if self._restart_at is None and (trouble := self._trouble()):
             _log.error("the web process %s; starting it again", trouble)
             self.replacements += 1
@@ -92,15 +104,15 @@ class WebProcess:
                 _log.error("cannot start the web process (%s); trying again", error.strerror)
                 self._restart_at = now + _HEALTHY_SECONDS
 
-    def reconfigure(self, settings: Settings) -> None:
-        changed = settings.dashboard != self._settings.dashboard
-        self._settings = settings
+    def reconfigure(self, settings: Settings, certificate: bytes | None) -> None:
+        changed = (settings.dashboard, certificate) != (self._settings.dashboard, self._certificate)
+        self._settings, self._certificate = settings, certificate
         if changed:
-            self._kill()
-            self._restart_at = 0
+            self._retire()
             self.supervise()
 
     def close(self) -> None:
+        self._tokens.close()
         self._kill()
         for process in self._killed:
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -126,6 +138,10 @@ class WebProcess:
                 self.dropped_log_lines += more
         return True
 
+    def _retire(self) -> None:
+        self._kill()
+        self._restart_at = 0
+
     def _kill(self) -> None:
         # It holds no state, so there is nothing to stop gracefully.
         if not self._output.closed:
@@ -138,10 +154,9 @@ class WebProcess:
             "listen_fd": self._listener.fileno(),
             "state_dir": self._settings.state_dir,
             "dashboard": self._settings.dashboard,
+            "certificate": self._certificate,
         }
-        with _nameless_file() as stdin:  # unlike a pipe, it is never full
-            stdin.write(msgspec.json.encode(orders))
-            stdin.seek(0)
+        with nameless_file(msgspec.json.encode(orders)) as stdin:  # unlike a pipe, never full
             # -I: as root, import nothing from the working folder.
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-m", "fastpath.web.main"],
@@ -163,10 +178,3 @@ def _without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
     """A receiver's address or key may be in any other variable."""
     kept = ("PATH", "LANG", "LC_", "LD_", "TZ", "TMPDIR", "PYTHON", "COVERAGE_")
     return {name: value for name, value in environment.items() if name.startswith(kept)}
-
-
-def _nameless_file() -> IO[bytes]:
-    """In memory, as it holds the tokens, unless this Python was built without the call."""
-    if hasattr(os, "memfd_create"):
-        return open(os.memfd_create("orders"), "w+b")
-    return tempfile.TemporaryFile()

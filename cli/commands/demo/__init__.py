@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 from fastpath.base.text import printable
 from fastpath.cli.arguments.options import add_engine
 from fastpath.cli.commands.demo.stage import MIB, Child, Inbox, Load
+from fastpath.cli.commands.open import login_link
 from fastpath.cli.errors import CommandError
 from fastpath.monitor.config.settings import Dashboard
 from fastpath.monitor.control.client import Client
@@ -73,21 +74,21 @@ class _Demo:
         files, state, config = folder / "files", folder / "state", folder / "fastpath.toml"
         files.mkdir()
         (files / "video.bin").write_bytes(os.urandom(FILE_BYTES))
-        config.touch()  # so that the host's own receivers hear nothing of this
-
         self._inbox: Inbox = keep(Inbox())
+        # Its own, so that the host's receivers hear nothing of this.
+        config.write_text(f'[[receivers]]\nurl = "{self._inbox.url}"\n')
+
         daemon = keep(Child(folder, "daemon", f"--pid={os.getpid()}", f"--config={config}"))
         daemon.start(
             f"--state-dir={state}",
             f"--listen={args.listen}",
-            f"--webhook={self._inbox.url}",
             f"--engine={args.engine}",
             "--python-stacks",
         )
         self._client: Client = keep(Client(state, timeout=30))
         self.url = f"http://{daemon.address}"
-        _say(f"Dashboard: {self.url}")
-        _say(f"Its Accept button asks for the token in {state / 'admin.token'}")
+        _say(f"Dashboard: {login_link(self._client)}")
+        _say(f"That link logs in once. For another: sudo fastpath open --state-dir {state}")
 
         self._server: Child = keep(Child(folder, "serve", str(files), "--grace=1"))
         self._server.start("--listen=127.0.0.1:0", "--mode=raw")

@@ -167,7 +167,9 @@ def _configuration(config: str | None, settings: Settings) -> Check:
     path = config or DEFAULT_CONFIG
     detail = f"{path} is valid" if os.path.exists(path) else f"{path} is absent, so defaults apply"
     if not settings.receivers:
-        advice = everywhere("To be told of alerts, add a [[receivers]] table, or use --webhook.")
+        advice = everywhere(
+            "To be told of alerts, add a [[receivers]] table, or use --webhook-file."
+        )
         return Check("configuration", "note", f"{detail}; no receiver is named", advice)
     return Check("configuration", "ok", f"{detail}; receivers: {len(settings.receivers)}")
 

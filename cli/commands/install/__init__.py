@@ -50,10 +50,11 @@ def run(args: argparse.Namespace) -> int:
             f"cannot install {error.filename or PREFIX} ({error.strerror})",
             "put that right, and run this again.",
         ) from error
+    scheme = "https" if settings.dashboard.tls_cert else "http"
     command = COMMAND if systemd.command_is_ours() else PREFIX / "bin" / "fastpath"
     print(
         f"fastpath {metadata.version(installation.DISTRIBUTION)} is running, and starts at boot.\n"
-        f"  dashboard  http://{settings.dashboard.listen}\n"
+        f"  dashboard  {scheme}://{settings.dashboard.listen}; `sudo fastpath open` logs in\n"
         f"  settings   {CONFIG}, then `systemctl reload fastpath`\n"
         f"  data       {STATE_DIR}\n"
         f"  log        journalctl -u fastpath\n"

@@ -13,8 +13,13 @@ imagePullSecrets: []
 config: ""
 
 # The name of a Secret in the release's namespace. Each key is a file in /run/secrets/fastpath.
-# Its read.token and admin.token, if it has them, become every node's tokens.
+# Its read.token and admin.token, if it has them, are every node's tokens for as long as it has.
 secret: ""
+
+tls:
+  # The name of a Secret with tls.crt and tls.key, to serve HTTPS. The PodMonitor trusts its ca.crt.
+  secret: ""
+  serverName: ""  # a name in that certificate, which Prometheus checks
 
 # More variables for the daemon, such as HTTPS_PROXY, as in a container's `env`.
 env: []

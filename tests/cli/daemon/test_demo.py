@@ -2,10 +2,10 @@ import os
 import signal
 import socket
 import subprocess
-import urllib.request
 
 import pytest
 
+from tests.support.dashboard import ask
 from tests.support.programs import FASTPATH, children_of, is_running
 
 pytestmark = pytest.mark.kernel
@@ -25,8 +25,11 @@ def test_the_demo_tells_its_story_and_leaves_nothing_behind(tmp_path, spawn):
         story += line
     assert story.count("received BounceRegression") == story.count("alert is resolved") == 2
     assert story.count('"chunk_bytes": 32768') == 2
-    with urllib.request.urlopen(story.split()[1] + "/api/v1/alerts") as response:
-        assert response.read().count(b'"resolution":"recovered"') == 2
+    url, _, code = story.split()[1].partition("/login#code=")
+    login = ask(f"{url}/login", "POST", body={"code": code})
+    assert login.json["role"] == "admin"
+    session = {"Cookie": login.headers["Set-Cookie"].partition(";")[0]}
+    assert ask(f"{url}/api/v1/alerts", headers=session).body.count(b'"resolution":"recovered"') == 2
 
     children = children_of(demo.pid)
     family = children + [grandchild for child in children for grandchild in children_of(child)]

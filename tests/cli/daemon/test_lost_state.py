@@ -32,7 +32,7 @@ def test_baselines_alerts_the_outbox_and_tokens_are_written_again(tmp_path):
         daemon.wait_for_readings(3)
         with closing(Client(daemon.state_dir)) as newcomer:
             assert any("fastpath.db was deleted" in text for text in newcomer.status().warnings)
-        assert ask(f"{daemon.url}/api/v1/status").status == 200
+        assert ask(f"{daemon.url}/api/v1/status", token=admin).status == 200
 
         daemon.stop(signal.SIGKILL)
         tries, daemon.receiver.status = len(daemon.receiver.requests), 200

@@ -28,6 +28,10 @@ def copier(daemon, folder, *flags):
     return Copier(daemon.spawn, folder, "files", "-file", make_file(folder / "file", MIB), *flags)
 
 
+def remotely(daemon):
+    return "--url", daemon.url, "--token-file", daemon.state_dir / "read.token"
+
+
 def verify(daemon, *flags, status):
     return fastpath(daemon, "verify", "files", "--json", *flags, status=status)
 
@@ -41,7 +45,7 @@ def test_a_good_deployment_never_answers_for_its_silent_successor(daemon, tmp_pa
         assert (first["settled"], first["deployment"]) == (True, 1)
         fastpath(daemon, "mark", "files", "--version=v2", "--next")
         service.deploy("limit")
-        good = verify(daemon, "--version=v2", "--wait=2m", "--url", daemon.url, status=0)
+        good = verify(daemon, "--version=v2", "--wait=2m", *remotely(daemon), status=0)
         assert (good["deployment"], good["version"], good["alerts"]) == (2, "v2", [])
 
         def waits(sign, **question):
@@ -141,7 +145,7 @@ def test_cpu_protects_a_service_that_never_was_fast(daemon, tmp_path):
 
         service.deploy("wrapped", "-buffer", "512")
         wait_for(lambda: daemon.client.verify("files", None, 1).cpu, "a comparison", 90)
-        worse = verify(daemon, "--max-cpu-increase=1", "--wait=0", "--url", daemon.url, status=1)
+        worse = verify(daemon, "--max-cpu-increase=1", "--wait=0", *remotely(daemon), status=1)
     assert worse["cpu"]["cpu_ms_per_gib_now"] > 2 * worse["cpu"]["cpu_ms_per_gib_before"]
     assert worse["alerts"] == []
 
@@ -173,7 +177,7 @@ class Doorman(http.server.BaseHTTPRequestHandler):
 
 def test_asking_by_url(tmp_path):
     with Daemon(tmp_path) as daemon:
-        (tmp_path / "token").write_text(token(daemon, "read") + "\n")
+        (tmp_path / "token").write_text(token(daemon, "read") + "\r\n", "utf-8-sig")
         remote = ["--url", daemon.url, "--wait=0", "--token-file", tmp_path / "token"]
         answer = fastpath(daemon, "verify", "shop/web/nginx", "--json", *remote, status=3)
         assert "no service is called 'shop/web/nginx'" in answer["reason"]

@@ -3,11 +3,11 @@
 import json
 import signal
 import subprocess
-import urllib.request
 
 import pytest
 
 from tests.support.daemon import Daemon
+from tests.support.dashboard import ask
 from tests.support.programs import FASTPATH, free_port, wait_for
 from tests.support.small_disk import SmallDisk
 from tests.support.traffic import Copier, Load, make_file
@@ -52,8 +52,7 @@ def test_an_alert_survives_sigkill_and_the_commands_manage_it(tmp_path):
         fired = daemon.wait_for_alert("files")
         assert daemon.receiver.requests[-1].headers["webhook-id"] == refused.headers["webhook-id"]
         assert fired["annotations"]["version"] == "v2"
-        with urllib.request.urlopen(fired["generatorURL"]) as page:
-            assert page.status == 200
+        assert ask(fired["generatorURL"], token=daemon.read_token).status == 200
 
         alert_id = fired["annotations"]["alert_id"]
         _, row = command(daemon, "alerts").splitlines()
@@ -137,8 +136,7 @@ def test_reloading_test_alerts_and_a_second_daemon(tmp_path, receiver):
         seen = [daemon.log, command(daemon, "alerts", result["alert_id"])]
         link = f"/alerts/{result['alert_id']}"
         for path in "/api/v1/status", "/api/v1/alerts", f"/api/v1{link}", link, "/metrics":
-            with urllib.request.urlopen(daemon.url + path) as response:
-                seen.append(response.read().decode())
+            seen.append(daemon.read(path).decode())
         assert daemon.stop() == 0
         seen += [f.read_text("latin-1") for f in daemon.state_dir.iterdir() if f.is_file()]
         for text in seen:

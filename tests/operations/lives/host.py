@@ -108,7 +108,10 @@ def add_receiver(receiver):
 
 
 def get(path):
-    with urllib.request.urlopen(f"http://127.0.0.1:9470{path}", timeout=60) as response:
+    token = Path("/var/lib/fastpath/read.token").read_text().strip()
+    headers = {"Authorization": f"Bearer {token}"}
+    request = urllib.request.Request(f"http://127.0.0.1:9470{path}", headers=headers)
+    with urllib.request.urlopen(request, timeout=60) as response:
         return json.load(response)
 
 

@@ -74,7 +74,7 @@ export async function refresh() {
 
 const again = () => (document.hidden ? tick() : refresh());
 
-async function fetchNews() {
+async function fetchNews(refusedBefore = false) {
   try {
     const status = await get("status");
     const news = { status, state: status.healthy ? "live" : "stale", reason: status.reason };
@@ -86,6 +86,11 @@ async function fetchNews() {
     }
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
+    if (error.status === 401 && !refusedBefore) {
+      // A new login, in any tab, ends the old cookie a moment before the new one arrives.
+      await new Promise((resolve) => setTimeout(resolve, PATIENCE_MS));
+      return fetchNews(true);
+    }
     if (error.status === 401) goToLogin();
     return { state: error.status ? "silent" : "lost", reason: error.message };
   }

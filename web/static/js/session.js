@@ -24,8 +24,9 @@ function keepProof(value) {
 export const role = () => page.role;
 export const mayChange = () => page.role === "admin" && proof() !== null;
 
-export async function logIn(token) {
-  const login = await request("login", { method: "POST", body: { token } });
+/** With a `token`, or with the `code` of a link. */
+export async function logIn(body) {
+  const login = await request("login", { method: "POST", body });
   page.role = login.role;
   keepProof(login.proof);
 }

@@ -28,17 +28,10 @@ spec:
       {{- end }}
       {{- end }}
       initContainers:
-        # The kubelet makes the state folder readable by all, and a token must be a plain file in it.
+        # The kubelet makes the state folder readable by all.
         - name: prepare
           {{- include "fastpath.image" . | nindent 10 }}
-          command:
-            - sh
-            - -ec
-            - |
-              chmod 700 /var/lib/fastpath
-              for token in /run/secrets/fastpath/read.token /run/secrets/fastpath/admin.token; do
-                if [ -e $token ]; then install -m 600 $token /var/lib/fastpath; fi
-              done
+          command: [chmod, "700", /var/lib/fastpath]
           securityContext:
             {{- $none := dict "capabilities" (dict "drop" (list "ALL")) }}
             {{- merge $none (omit .Values.securityContext "capabilities" "appArmorProfile") | toYaml | nindent 12 }}
@@ -47,9 +40,6 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: state, mountPath: /var/lib/fastpath}
-            {{- if .Values.secret }}
-            - {name: secret, mountPath: /run/secrets/fastpath, readOnly: true}
-            {{- end }}
       containers:
         - name: fastpath
           {{- include "fastpath.image" . | nindent 10 }}
@@ -58,6 +48,13 @@ spec:
             - --state-dir=/var/lib/fastpath
             - --host=$(NODE_NAME)
             - --listen={{ ternary "[::]" "0.0.0.0" .Values.ipv6 }}:{{ .Values.port }}
+            {{- if .Values.secret }}
+            - --token-dir=/run/secrets/fastpath
+            {{- end }}
+            {{- if .Values.tls.secret }}
+            - --tls-cert=/run/secrets/fastpath-tls/tls.crt
+            - --tls-key=/run/secrets/fastpath-tls/tls.key
+            {{- end }}
           env:
             - name: NODE_NAME
               valueFrom:
@@ -71,7 +68,7 @@ spec:
           {{- range $probe := list "startupProbe" "readinessProbe" "livenessProbe" }}
           {{- with index $.Values $probe }}
           {{ $probe }}:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ if $.Values.tls.secret }}HTTPS{{ else }}HTTP{{ end }} }
             {{- toYaml . | nindent 12 }}
           {{- end }}
           {{- end }}
@@ -88,6 +85,9 @@ spec:
             {{- if .Values.secret }}
             - {name: secret, mountPath: /run/secrets/fastpath, readOnly: true}
             {{- end }}
+            {{- if .Values.tls.secret }}
+            - {name: tls, mountPath: /run/secrets/fastpath-tls, readOnly: true}
+            {{- end }}
       volumes:
         - name: state
           hostPath: {path: {{ .Values.stateDir | quote }}, type: DirectoryOrCreate}
@@ -98,6 +98,10 @@ spec:
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: tmp
           emptyDir: {sizeLimit: 64Mi}
+        {{- with .Values.tls.secret }}
+        - name: tls
+          secret: {secretName: {{ quote . }}, defaultMode: 0400}
+        {{- end }}
         {{- with .Values.secret }}
         - name: secret
           secret: {secretName: {{ quote . }}, defaultMode: 0400}

@@ -10,6 +10,13 @@ spec:
   podMetricsEndpoints:
     - port: http
       interval: {{ .Values.podMonitor.interval }}
+      {{- with .Values.tls.secret }}
+      scheme: https
+      tlsConfig:
+        serverName: {{ required "Prometheus reaches each pod by its address; set tls.serverName to a name in the certificate" $.Values.tls.serverName | quote }}
+        ca:
+          secret: {name: {{ quote . }}, key: ca.crt}
+      {{- end }}
       authorization:
         credentials:
           name: {{ required "podMonitor.enabled needs a token; set secret to the name of a Secret that has the key read.token" .Values.secret | quote }}

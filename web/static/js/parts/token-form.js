@@ -4,11 +4,11 @@ import { h, render } from "../dom.js";
 import { sentence } from "../format.js";
 import { logIn, mayChange } from "../session.js";
 
-export function showTokenForm(parent, { title, admin, done, cancel }) {
+export function showTokenForm(parent, { title, admin, done, cancel, refusal }) {
   async function submit(event) {
     event.preventDefault();
     try {
-      await logIn(event.target.elements.token.value);
+      await logIn({ token: event.target.elements.token.value });
       if (admin && !mayChange()) draw("That token can only read; this needs admin.token.");
       else done();
     } catch (error) {
@@ -24,7 +24,9 @@ export function showTokenForm(parent, { title, admin, done, cancel }) {
         "form.card.login",
         { onsubmit: submit },
         h("h1", title),
-        h("p.note", "The token is in the daemon's state folder, by default:"),
+        h("p.note", "On the daemon's host, this prints a link that logs in:"),
+        h("pre", "sudo fastpath open"),
+        h("p.note", "Or give the token from its state folder, by default:"),
         h("pre", "sudo cat /var/lib/fastpath/admin.token"),
         !admin &&
           h("p.note", "To look without changing anything, ", h("code", "read.token"), " will do."),
@@ -47,7 +49,7 @@ export function showTokenForm(parent, { title, admin, done, cancel }) {
   }
 
   const field = () => parent.querySelector("[name=token]");
-  draw();
+  draw(refusal);
   field().focus();
 }
 

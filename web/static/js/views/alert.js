@@ -156,7 +156,7 @@ function delivery({ attempts, waiting_because: waiting, standing }) {
     ? "Nobody was told, because of the silence. It is sent when that ends, if it still fires."
     : feed.status.receivers.length
       ? "No attempt was made."
-      : "Nobody was told, because no receiver is set. Start the daemon with --webhook URL.";
+      : "Nobody was told, because no receiver is set. Start the daemon with --webhook-file FILE.";
   return card(
     "Delivery",
     {},

@@ -171,6 +171,8 @@ function receiverCard(receivers) {
     {},
     receivers.length
       ? table(headings, receivers.map(row))
-      : nothing("None is set, so alerts show only here. Start the daemon with --webhook URL."),
+      : nothing(
+          "None is set, so alerts show only here. Start the daemon with --webhook-file FILE.",
+        ),
   );
 }
