@@ -28,7 +28,7 @@ def crowded(tmp_path_factory):
 
 
 def overview(daemon, query):
-    return daemon.get(f"/api/v1/overview?{query}", token=crowded.read_token)
+    return daemon.get(f"/api/v1/overview?{query}")
 
 
 @pytest.mark.parametrize("limit", [17, 61, 100])
