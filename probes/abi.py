@@ -11,6 +11,8 @@ class Role(IntEnum):
     FAST = 3
     RING = 4  # only marks the process, where io_uring's requests cannot be followed
     OPTION = 5
+    VMSPLICE = 6  # these two deliver nothing, and only tell what a pipe holds
+    TEE = 7
 
 
 class Shape(IntEnum):
@@ -161,6 +163,8 @@ SYSCALLS = {
     "splice": Decoding(Role.FAST, source_arg=0, target_arg=2),
     "copy_file_range": Decoding(Role.FAST, source_arg=0, target_arg=2),
     "setsockopt": Decoding(Role.OPTION),
+    "vmsplice": Decoding(Role.VMSPLICE, Shape.VECTORS),
+    "tee": Decoding(Role.TEE, source_arg=0, target_arg=1),
     "io_uring_setup": Decoding(Role.RING),
     "io_uring_enter": Decoding(Role.RING),
 }

@@ -85,6 +85,8 @@ SYSCALL_NUMBERS = {
     "splice": (275, 76),
     "copy_file_range": (326, 285),
     "setsockopt": (54, 208),
+    "vmsplice": (278, 75),
+    "tee": (276, 77),
     "io_uring_setup": (425, 425),
     "io_uring_enter": (426, 426),
 }

@@ -78,25 +78,37 @@ static __always_inline void count_delivery(struct caller *caller, struct call *c
 	}
 	if (rest || call->role == ROLE_OPTION)
 		count_rest(caller, call, rest);
+	if (call->copied) {
+		call->role = ROLE_WRITE; /* by way of a pipe */
+		count_rest(caller, call, call->copied);
+	}
 	if (call->role == ROLE_WRITE && caller->process->last_bulk_inode)
 		caller->process->last_bulk_inode = 0;
 }
 
 /* Once its ends are described. Returns whether anything is left to count. */
-static __always_inline bool begin(struct call *call, u64 result)
+static __always_inline bool begin(struct caller *caller, struct call *call, u64 result)
 {
+	u64 copied = call->role == ROLE_WRITE ? result : 0;
+
 	if (call->role == ROLE_READ) {
-		look_through_pipe(&call->end);
-		if (call->end.kind == KIND_NONE)
-			return false; /* a device makes data; it relays none */
-	} else if (call->role == ROLE_FAST) {
-		look_through_pipe(&call->bounce.source);
 		if (call->end.kind == KIND_PIPE)
-			note_pipe_source(call->end.inode, &call->bounce.source);
-		call->bytes = result;
-		return is_destination(&call->end);
-	} else if (!is_destination(&call->end)) {
-		return false;
+			drain_pipe(caller, call, &call->end, result);
+		if (call->end.kind == KIND_NONE)
+			return false; /* a character device makes data; it relays none */
+	} else {
+		if (call->role == ROLE_FAST && call->bounce.source.kind == KIND_PIPE)
+			copied = drain_pipe(caller, call, &call->bounce.source, result);
+		if (call->end.kind == KIND_PIPE)
+			fill_pipe(&call->end, caller->process->serial, result, copied,
+				  &call->bounce.source);
+		if (!is_destination(&call->end))
+			return false;
+	}
+	if (call->role == ROLE_FAST) {
+		call->copied = copied;
+		call->bytes = result - copied;
+		return true;
 	}
 	find_spans(call, result);
 	return true;

@@ -22,9 +22,6 @@ struct end {
 	u16 origin; /* of a source: its slot in `origins` */
 };
 
-/* Where the bytes in each pipe came from, so that the leg out of it knows its route. */
-BPF_TABLE("lru_hash", u64, struct end, pipes, MAX_PIPES);
-
 /* What is known of a socket. Its slot may go to another, which only loses the signs of TLS. */
 struct connection {
 	u64 port;  /* the listening port, which never changes, under the rest of a hash */
@@ -89,26 +86,6 @@ static __always_inline void describe(u64 file, struct end *end)
 		if (!file)
 			drop(DROP_CLOSED_DESCRIPTORS, 1);
 	}
-}
-
-/* Bytes that leave a pipe come from wherever they were spliced in from. */
-static __always_inline void look_through_pipe(struct end *source)
-{
-	u64 pipe = source->inode;
-	struct end *origin;
-
-	if (source->kind == KIND_PIPE && (origin = pipes.lookup(&pipe)))
-		*source = *origin;
-}
-
-static __always_inline void note_pipe_source(u64 pipe, struct end *source)
-{
-	struct end *origin = pipes.lookup(&pipe);
-
-	if (origin)
-		*origin = *source;
-	else
-		pipes.update(&pipe, source);
 }
 
 /* An array of pointers, whose index a program may have chosen. */

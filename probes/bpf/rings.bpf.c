@@ -157,7 +157,7 @@ static __always_inline void account_request(struct caller *caller, u64 ring, u64
 	else
 		known = find_buffer(call, request, how.network, result, outcome);
 	note_source(call, file);
-	if (!begin(call, result))
+	if (!begin(caller, call, result))
 		return;
 	if (!known) {
 		call->spans_left = 0;

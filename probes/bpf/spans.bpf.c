@@ -27,6 +27,7 @@ struct call {
 	u64 spans_left;
 	u64 bytes_left;
 	u32 fd;
+	u32 copied; /* of a splice's bytes, those that the process had written to the pipe */
 	u8 role, shape, slot;
 	bool peeked;	/* its bytes will be read again, or may never have been copied */
 	struct end end; /* what it read or wrote */

@@ -28,6 +28,18 @@ static __always_inline u64 argument(struct call *call, u64 regs, u8 index)
 	}
 }
 
+#define FMODE_WRITE 2
+
+/* vmsplice is a pipe's writev or readv, and tee is a splice that leaves its bytes behind. */
+static __always_inline void recast(struct call *call, u64 file)
+{
+	call->peeked = call->role == ROLE_TEE;
+	if (call->role == ROLE_TEE)
+		call->role = ROLE_FAST;
+	else
+		call->role = peek(u32, file + file__f_mode) & FMODE_WRITE ? ROLE_WRITE : ROLE_READ;
+}
+
 static __always_inline void account_call(struct caller *caller, struct call *call, u64 regs,
 					 struct syscall *how, s64 result)
 {
@@ -36,6 +48,8 @@ static __always_inline void account_call(struct caller *caller, struct call *cal
 
 	if (!file && call->role == ROLE_OPTION)
 		return; /* it failed, so nothing is lost */
+	if (call->role > ROLE_OPTION)
+		recast(call, file);
 	describe(file, &call->end);
 	if (call->role == ROLE_FAST) {
 		file = entry_of(table, argument(call, regs, how->source_arg));
@@ -44,7 +58,8 @@ static __always_inline void account_call(struct caller *caller, struct call *cal
 		call->peeked = argument(call, regs, how->flags_arg) & (MSG_PEEK | MSG_TRUNC);
 	}
 	note_source(call, file);
-	if (call->role == ROLE_OPTION ? !account_option(call, file, -result) : !begin(call, result))
+	if (call->role == ROLE_OPTION ? !account_option(call, file, -result)
+				      : !begin(caller, call, result))
 		return;
 
 	if (call->role == ROLE_READ)
@@ -106,7 +121,9 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 			mark_unseen(&caller, compat ? UNSEEN_COMPAT : UNSEEN_IO_URING);
 		return;
 	}
-	if (call->role == ROLE_OPTION || count_call(caller.process, call, result))
+	if (call->role <= ROLE_FAST)
+		count_call(caller.process, call, result);
+	if (result > 0 || call->role == ROLE_OPTION)
 		account_call(&caller, call, regs, how, result);
 	touch(caller.board, caller.process);
 	take_samples(&caller);

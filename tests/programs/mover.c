@@ -60,6 +60,84 @@ static void by_sendfile_to_pipe(void)
 	through_pipe(1);
 }
 
+static int first[2], second[2];
+
+static void splice_all(int from, int to, long size)
+{
+	while (size)
+		size -= must(splice(from, NULL, to, NULL, size, 0));
+}
+
+static void by_written_pipe(void)
+{
+	must(pipe(first));
+	each(n, read(in, buffer, CHUNK))
+		splice_all(first[0], out, must(write(first[1], buffer, n)));
+}
+
+static void by_vmsplice(void)
+{
+	must(pipe(first));
+	each(n, read(in, buffer, CHUNK))
+		splice_all(first[0], out, must(vmsplice(first[1], halves(n), 2, 0)));
+}
+
+static void by_vmsplice_out(void)
+{
+	must(pipe(first));
+	each(n, splice(in, NULL, first[1], NULL, CHUNK, 0))
+		send_all(out, buffer, must(vmsplice(first[0], halves(n), 1, 0)));
+}
+
+/* A written header and a spliced body share a pipe. Both pass through a second, twice. */
+static void by_header_in_pipe(void)
+{
+	must(pipe(first) | pipe(second));
+	for (long left = TOTAL, n; left; left -= n) {
+		send_all(first[1], spare, HEADER);
+		n = must(splice(in, NULL, first[1], NULL, CHUNK, 0));
+		splice_all(second[0], out, must(tee(first[0], second[1], HEADER + n, 0)));
+		splice_all(first[0], second[1], HEADER + n);
+		splice_all(second[0], out, HEADER + n);
+	}
+}
+
+/* What was written has been read again before the pipe is used to splice. */
+static void by_reused_pipe(void)
+{
+	must(pipe(first));
+	send_all(first[1], spare, SMALL);
+	must(read(first[0], spare, SMALL));
+	each(n, splice(in, NULL, first[1], NULL, CHUNK, 0)) splice_all(first[0], out, n);
+}
+
+static void *write_at_once(void *unused)
+{
+	send_all(first[1], calloc(1, TOTAL), TOTAL);
+	return NULL;
+}
+
+/* The one write returns only when nearly all of it has been spliced out. */
+static void by_blocked_writer(void)
+{
+	pthread_t writer;
+
+	must(pipe(first));
+	pthread_create(&writer, NULL, write_at_once, NULL);
+	splice_all(first[0], out, TOTAL);
+	pthread_join(writer, NULL);
+}
+
+/* As a server does with the output of a script. */
+static void by_childs_pipe(void)
+{
+	must(pipe(first));
+	if (become_peer())
+		_exit(!!write_at_once(NULL));
+	close(first[1]);
+	splice_all(first[0], out, TOTAL);
+}
+
 static void by_ktls(void)
 {
 	struct tls12_crypto_info_aes_gcm_128 key = { { TLS_1_2_VERSION, TLS_CIPHER_AES_GCM_128 } };
@@ -545,6 +623,13 @@ static const struct way ways[] = {
 	WAY(range),
 	WAY(splice),
 	WAY(sendfile_to_pipe),
+	WAY(written_pipe),
+	WAY(vmsplice),
+	WAY(vmsplice_out),
+	WAY(header_in_pipe),
+	WAY(reused_pipe),
+	WAY(blocked_writer),
+	WAY(childs_pipe),
 	WAY(ktls),
 	WAY(peek),
 	WAY(header_vector),

@@ -236,6 +236,20 @@ static void by_splice(void)
 	splice_through(in, ends, out, 0);
 }
 
+static void by_written_pipe(void)
+{
+	int ends[2];
+
+	must(pipe(ends));
+	open_ring(0);
+	each(n, perform(read, in, buffer, CHUNK, -1))
+	{
+		must(perform(write, ends[1], buffer, n, -1));
+		while (n)
+			n -= must(perform(splice, ends[0], -1, out, -1, n, 0));
+	}
+}
+
 static void by_registered_splice(void)
 {
 	int files[] = { 0, 0, out, in };
@@ -305,7 +319,7 @@ static const struct way ways[] = {
 	WAY(mixed),	  WAY(splice),
 	WAY(generating),  WAY(registered_splice),
 	WAY(skipping),	  WAY(overflowing),
-	WAY(serving),
+	WAY(serving),	  WAY(written_pipe),
 };
 
 int main(int count, char **arguments)
