@@ -176,5 +176,5 @@ class WebProcess:
 
 def _without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
     """A receiver's address or key may be in any other variable."""
-    kept = ("PATH", "LANG", "LC_", "LD_", "TZ", "TMPDIR", "PYTHON", "COVERAGE_")
+    kept = ("PATH", "LANG", "LC_", "LD_", "TZ", "TMPDIR", "PYTHON")
     return {name: value for name, value in environment.items() if name.startswith(kept)}
