@@ -230,6 +230,9 @@ def test_frameworks(tmp_path, toolchain):
         culprit = runs.bad[name].diagnosis.culprit
         assert (name, culprit.wrapped_at) == (name, line("status", "frameworks.go"))
         assert culprit.location == line("download", "frameworks.go")
-        assert STATUS in (culprit.wrapper or STATUS)
+        if toolchain == "current":  # which gives a promoted method no frame
+            assert culprit.wrapper is None
+        else:
+            assert STATUS in culprit.wrapper
     gin = runs.bad["gin"].diagnosis
     assert (gin.cause, gin.culprit.location) == ("go-gin", line("gin", "frameworks.go"))
