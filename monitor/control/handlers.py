@@ -75,6 +75,15 @@ class Handlers:
                 with collector.turn:
                     services = self._inventory.services
                     return _encoded(waste.rank(totals, services, self._alerts(), max(0, most)))
+            case protocol.Accept(name, undo, alert_id):
+                with collector.turn:
+                    message = self._accept(self._service(name), undo, alert_id)
+                if not collector.store.sync(_SYNC_SECONDS):
+                    raise MonitorError(
+                        "that is in force, but is not on disk yet, so a crash would lose it",
+                        "see `fastpath status`; the daemon keeps trying to store it.",
+                    )
+                return message
         if isinstance(request, _Plan):
             with collector.turn:
                 done = _encoded(self._plan(request))
@@ -95,8 +104,6 @@ class Handlers:
                 return self._verify(request)
             case protocol.GetSilences():
                 return self._collector.silences.active(time.time())
-            case protocol.Accept(name, undo, alert_id):
-                return self._accept(self._service(name), undo, alert_id)
         return self._send_test_alert()
 
     def _cached_overview(self) -> msgspec.Raw:

@@ -54,7 +54,10 @@ def verify(
     alerts = collector.detector.open_alerts(service.record.id)
     answer.alerts = [alert for alert in alerts if latest.record.id in alert.offenders]
     ruling = _rule(collector, service, max_cpu_increase, answer.alerts)
-    if ruling.verdict == "good" and blind:
+    # An alert rests on copies that were seen. The other verdicts rest on having seen all.
+    if ruling.verdict != "unknown" and not answer.alerts and (gap := _gap(collector, latest)):
+        ruling = _Ruling("unknown", gap, ruling.settled)
+    elif ruling.verdict == "good" and blind:
         ruling = _Ruling("unknown", f"the monitor cannot see everything: {blind[0]}")
     answer.verdict, answer.reason, answer.settled, answer.cpu = ruling
     if answer.verdict == "good":
@@ -73,6 +76,15 @@ def _why_wait(collector: Collector, service: LiveService, version: str | None) -
         marked = f"is {record.version}" if record.version else "has no mark"
         return f"the newest deployment, {record.number}, {marked}; waiting for {version}"
     return sign and f"{sign}, and no newer deployment has sent a byte"
+
+
+def _gap(collector: Collector, deployment: LiveDeployment) -> str | None:
+    """Why its counts may be short, however long one waits."""
+    if deployment.partly_unseen:
+        return "some of its io_uring, 32-bit or seccomp calls are not counted"
+    if causes := ", ".join(collector.health.losses.since(deployment.started)):
+        return f"counts were dropped while it ran ({causes}); remove the cause, and deploy it again"
+    return None
 
 
 def _rule(
@@ -187,7 +199,4 @@ def _not_covered(collector: Collector, service: LiveService, open_alerts: int) -
         notes.append(f"Fast before, and without traffic since: port {', '.join(idle[:10])}.")
     if open_alerts:
         notes.append("An alert about an earlier deployment is still open.")
-    processes = collector.watch.inventory.processes.values()
-    if any(process.unseen for process in processes if process.deployment is latest):
-        notes.append("Some of its io_uring, 32-bit or seccomp calls are not counted.")
     return notes

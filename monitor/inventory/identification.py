@@ -25,6 +25,11 @@ class Identification:
         self._held: dict[int, tuple[Activity, float]] = {}
         self.overdue: list[int] = []  # the PIDs of those that have been held for some time
 
+    @property
+    def waiting(self) -> int:
+        """The number of processes whose counts are held back."""
+        return len(self._held)
+
     def let_in(self, reading: Reading, known: dict[int, LiveProcess]) -> Reading:
         passed, now, self._running = [], reading.time, {}
         for activity in reading.activities:

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.programs import FASTPATH, PROGRAMS, peer
+from tests.support.programs import FASTPATH, PROGRAMS, build_c, peer
 from tests.support.suspects import FILE_BYTES, READER, go_suspect, location
 
 kernel = pytest.mark.kernel
@@ -58,6 +58,35 @@ def test_only_a_pass_is_saved_and_a_later_run_is_compared(check, file, tmp_path)
         assert words in regressed.stdout
     assert "Only a pass is saved" in regressed.stderr
     assert (tmp_path / "good.json").read_bytes() == saved
+
+
+def send(file, written_kib=0):
+    """1 MiB by sendfile, and some bytes from memory."""
+    code = (
+        f"import os; out = os.open('copy', os.O_WRONLY | os.O_CREAT, 0o600)\n"
+        f"os.sendfile(out, os.open({str(file)!r}, os.O_RDONLY), 0, 1 << 20)\n"
+        f"os.write(out, bytes({written_kib} << 10)); import time; time.sleep(0.5)"
+    )
+    return [sys.executable, "-c", code]
+
+
+@kernel
+def test_small_drops_do_not_add_up_in_one_file_however_it_is_encoded(check, file, tmp_path):
+    saved, flags = tmp_path / "good.json", ["--save", "good.json", "--baseline", "./good.json"]
+    assert check(*flags[:2], *send(file)).returncode == 0
+    for encoding, written_kib, code in ("utf-8-sig", 40, 0), ("utf-16", 80, 1):
+        saved.write_text(saved.read_text(), encoding=encoding)
+        done = check(*flags, *send(file, written_kib))
+        assert done.returncode == code, done.stdout + done.stderr
+    assert "against 1.000 in the baseline" in done.stdout
+
+
+@kernel
+def test_a_32_bit_program_is_no_pass(check, file):
+    narrow = build_c("narrow", "-m32", "-nostdlib", "-static", "-fno-pie")
+    done = check("--", "sh", "-c", f'{narrow}; "$@"', "sh", *send(file))
+    assert done.returncode == 3
+    assert "FAIL: some calls of narrow are not counted" in done.stdout
 
 
 @kernel

@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from typing import get_args
 
 from fastpath.cli.arguments import quantities, watching
-from fastpath.cli.commands.check import gate, good_run
+from fastpath.cli.commands.check import comparison, gate, good_run
+from fastpath.cli.commands.check.demand import MAX_DROP, Demand
 from fastpath.cli.commands.check.launch import HeldCommand, user_for
 from fastpath.cli.errors import CommandError
 from fastpath.cli.output.findings import STACK_SECONDS, Survey
 from fastpath.monitor.accounting.batching import Batcher
+from fastpath.monitor.inventory.identification import LATE_SECONDS
 from fastpath.monitor.records import Route
+from fastpath.monitor.watch import Watch
 from fastpath.probes.scope import Scope
 
 # Stacks can be resolved only while their process lives, and a test's processes are brief.
@@ -25,7 +28,7 @@ _LOOK_PAUSE = 0.01  # between looks for a new process
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [OPTIONS] -- COMMAND..."
     parser.epilog = (
-        "Exit codes: 0 pass, 1 below a minimum, 2 cannot run, 3 too little traffic, "
+        "Exit codes: 0 pass, 1 below a minimum, 2 cannot run, 3 no proof either way, "
         "4 COMMAND failed."
     )
     parser.add_argument(
@@ -57,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-drop",
         metavar="R",
         type=quantities.number_between(0, 1),
-        default=gate.MAX_DROP,
+        default=MAX_DROP,
         help="how far a program's fast share may fall below --baseline (default: %(default)s)",
     )
     parser.add_argument("--program", metavar="NAME", help="judge only this program; may be a glob")
@@ -81,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
     arguments = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not arguments:
         raise CommandError("there is nothing to run", "put a command after --.")
-    demand = gate.Demand(
+    demand = Demand(
         min_ratio=args.min_ratio,
         min_bytes=args.min_bytes,
         min_fast_bytes=args.min_fast_bytes,
@@ -107,18 +110,31 @@ def run(args: argparse.Namespace) -> int:
         for _ in _moments(command):
             watch.read(batcher)
             survey.note()
-        batcher.drain()
-        watch.read(batcher)
-        survey.note()
+        _read_the_rest(watch, batcher, survey)
         watch.finish_stacks(STACK_SECONDS)
         findings = survey.findings(wanted=demand.covers)
-        outcome = gate.judge(demand, findings, command.wait(), watch.dropped(), good)
+        dropped = watch.dropped() | {"unidentified_processes": watch.identification.waiting}
+        outcome = gate.judge(demand, findings, command.wait(), dropped, good)
     print(watching.as_json(outcome) if args.json else gate.text(outcome))
     if args.save and outcome.result == "pass":
-        good_run.save(args.save, outcome.programs, user_for(None))
+        programs = outcome.programs
+        if good and good_run.is_same_file(args.save, args.baseline):
+            programs = comparison.best_of(demand, good, programs)
+        good_run.save(args.save, programs, user_for(None))
     elif args.save:
         print(f"Only a pass is saved: {args.save} is left as it was.", file=sys.stderr)
     return outcome.exit_code
+
+
+def _read_the_rest(watch: Watch, batcher: Batcher, survey: Survey) -> None:
+    deadline = time.monotonic() + LATE_SECONDS
+    while True:
+        batcher.drain()
+        watch.read(batcher)
+        survey.note()
+        if not watch.identification.waiting or time.monotonic() > deadline:
+            return
+        time.sleep(_LOOK_PAUSE)
 
 
 def _moments(command: HeldCommand) -> Iterator[None]:

@@ -1,47 +1,50 @@
 """The judgement of `check`: from findings to an exit code and its reason. Pure."""
 
 from collections.abc import Callable, Mapping, Sequence
-from fnmatch import fnmatchcase
 from typing import Literal
 
 from msgspec import Struct, structs
 
 from fastpath.base.quantities import size
 from fastpath.base.text import printable
+from fastpath.cli.commands.check import comparison
+from fastpath.cli.commands.check.demand import Demand
 from fastpath.cli.output import render
 from fastpath.cli.output.findings import Finding, diagnosed
 from fastpath.monitor.accounting.usage import Usage, sum_of
 from fastpath.monitor.diagnosis.symptoms import BULK_BYTES, FAST_RATIO
-from fastpath.monitor.records import Bytes, FlowKey, Route
+from fastpath.monitor.records import Bytes
 
-Result = Literal["pass", "below_minimum", "too_little_traffic", "command_failed"]
+Result = Literal[
+    "pass",
+    "below_minimum",
+    "too_little_traffic",
+    "counts_lost",
+    "nothing_compared",
+    "command_failed",
+]
 EXIT_CODES: dict[Result, int] = {
     "pass": 0,
     "below_minimum": 1,
     "too_little_traffic": 3,
+    "counts_lost": 3,
+    "nothing_compared": 3,
     "command_failed": 4,
 }
-MAX_DROP = 0.05
+# The drops that can hide a copy. The others cost a stack, a deployment's start or a port.
+_HIDING_DROPS = (
+    "processes_full",
+    "tallies_full",
+    "fills_full",
+    "scope_full",
+    "missed_calls",
+    "closed_descriptors",
+    "unmatched_vectors",
+    "services_full",
+    "unidentified_processes",
+)
 _SHOWN = 10  # programs in the table
 _EXPLAINED = 3
-
-
-class Demand(Struct, kw_only=True):
-    min_ratio: float
-    min_bytes: int
-    min_fast_bytes: int = 0
-    program: str | None = None
-    route: Route | None = None
-    port: int | None = None
-    max_drop: float = MAX_DROP
-
-    def covers(self, key: FlowKey) -> bool:
-        """`other` bytes have no route, and are covered by any."""
-        route, port = key
-        return (route is None or self.route in (None, route)) and self.port in (None, port)
-
-    def names(self, program: str) -> bool:
-        return self.program in (None, program) or fnmatchcase(program, self.program or "")
 
 
 class CheckResult(Struct, kw_only=True):
@@ -68,8 +71,15 @@ def judge(
     baseline: Sequence[Finding] | None = None,
 ) -> CheckResult:
     judged = [f for f in findings if demand.names(f.program) and (f.flows or f.unseen)]
-    good = {f.program: _narrowed(demand, f) for f in reversed(baseline or ())}
-    result, reason, guilty = _decide(demand, judged, good, command_status)
+    good = comparison.by_name(demand, baseline or ())
+    gap = _gap(demand, judged, dropped)
+    result, reason, guilty = _decide(demand, judged, good, command_status, gap)
+    if result == "pass" and baseline is not None and not comparison.covers(demand, good, judged):
+        result = "nothing_compared"
+        reason = (
+            f"no program that matters in the baseline moved {size(demand.min_bytes)} in both runs;"
+            " run the same workload under the same names, or save a new baseline."
+        )
     moved = sum_of(flow for finding in judged for flow in finding.flows)
     return CheckResult(
         result=result,
@@ -106,21 +116,29 @@ def text(outcome: CheckResult) -> str:
     ]
     if outcome.result == "too_little_traffic" and outcome.other_programs:
         notes.append(f"Seen but not judged: {', '.join(outcome.other_programs[:_SHOWN])}.")
-    if outcome.compared == []:
-        notes.append("Nothing was compared: the baseline has no program of the same name.")
     notes.append(f"{'PASS' if outcome.result == 'pass' else 'FAIL'}: {outcome.reason}")
     return "\n\n".join([*blocks, "\n".join(map(printable, notes))])
 
 
-def _narrowed(demand: Demand, good: Finding) -> Finding:
-    """A server may have had another port then, but its routes are the same."""
-    flows = [flow for flow in good.flows if demand.covers(FlowKey(flow.route, demand.port))]
-    same_port = [flow for flow in flows if demand.port and flow.port == demand.port]
-    return structs.replace(good, flows=same_port or flows)
+def _gap(demand: Demand, judged: Sequence[Finding], dropped: Mapping[str, int]) -> str | None:
+    """Why the judged bytes may not be all. A drop names no process, so any may be theirs."""
+    hiding = (*_HIDING_DROPS, "unnamed_ports") if demand.port else _HIDING_DROPS
+    if causes := ", ".join(cause for cause in hiding if dropped.get(cause)):
+        return f"counts were dropped ({causes}), so a copy may be hidden; run a smaller workload."
+    if unseen := ", ".join([f.program for f in judged if f.unseen][:_SHOWN]):
+        return (
+            f"some calls of {unseen} are not counted, so a copy may be hidden;"
+            " judge only other programs with --program, or run it without those calls."
+        )
+    return None
 
 
 def _decide(
-    demand: Demand, judged: Sequence[Finding], good: Mapping[str, Finding], status: int
+    demand: Demand,
+    judged: Sequence[Finding],
+    good: Mapping[str, Finding],
+    status: int,
+    gap: str | None,
 ) -> tuple[Result, str, list[Finding]]:
     if status:
         how = f"exited with {status}" if status > 0 else f"was ended by signal {-status}"
@@ -130,7 +148,7 @@ def _decide(
     measured = f"the fast-path ratio is {render.ratio(moved.ratio)} over {size(moved.weight)}"
     if moved.weight > 1.01 * moved.relayed:
         measured += " before compression"
-    fallen = [f for f in judged if f.program in good and _has_fallen(demand, good[f.program], f)]
+    fallen = comparison.fallen(demand, good, judged)
     if enough and _is_below(demand, moved):
         below = _worst(
             [f for f in judged if _is_below(demand, sum_of(f.flows))], lambda w: w.copied
@@ -138,7 +156,8 @@ def _decide(
         reason = f"{measured}, below the minimum of {demand.min_ratio:g}."
         return "below_minimum", reason, below + fallen
     # Output from mmap or a cache is outside the ratio, and only these two demands catch it.
-    if moved.fast < demand.min_fast_bytes and moved.weight + moved.other >= demand.min_bytes:
+    too_few_fast = moved.fast < demand.min_fast_bytes and not gap  # lost bytes may have been fast
+    if too_few_fast and moved.weight + moved.other >= demand.min_bytes:
         reason = (
             f"{size(moved.fast)} took the fast path, "
             f"below the minimum of {size(demand.min_fast_bytes)}."
@@ -150,6 +169,8 @@ def _decide(
         then, now = (render.ratio(sum_of(f.flows).untouched) for f in (good[name], fallen[0]))
         reason = f"{name} kept {now} of its bytes in the kernel, against {then} in the baseline."
         return "below_minimum", reason, fallen
+    if gap:
+        return "counts_lost", gap, []
     if not enough or moved.ratio is None:
         narrowed = demand.program or demand.route or demand.port
         reason = (
@@ -167,12 +188,6 @@ def _decide(
 
 def _is_below(demand: Demand, weights: Usage) -> bool:
     return weights.ratio is not None and weights.ratio < demand.min_ratio
-
-
-def _has_fallen(demand: Demand, good: Finding, finding: Finding) -> bool:
-    then, now = sum_of(good.flows), sum_of(finding.flows)
-    enough = min(then.weight, now.weight + now.other) >= max(demand.min_bytes, 1)
-    return enough and then.untouched - now.untouched > demand.max_drop
 
 
 def _worst(findings: Sequence[Finding], slow: Callable[[Usage], int]) -> list[Finding]:

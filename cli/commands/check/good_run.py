@@ -1,6 +1,7 @@
 """A passing run of `check`, kept in a file for later runs to be compared with."""
 
 import contextlib
+import json
 import os
 import tempfile
 from collections.abc import Sequence
@@ -31,11 +32,15 @@ def load(path: str) -> list[Finding]:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise CommandError(f"{path} is larger than {size(MAX_BYTES)}", remedy)
-        return msgspec.json.decode(text, type=GoodRun).programs
+        return msgspec.json.decode(text.decode(json.detect_encoding(text)), type=GoodRun).programs
     except OSError as error:
         raise CommandError(f"cannot read {path} ({error.strerror})", remedy) from error
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise CommandError(f"{path} is not a saved run ({error})", remedy) from error
+
+
+def is_same_file(path: str, other: str) -> bool:
+    return os.path.realpath(path) == os.path.realpath(other)
 
 
 def require_room(path: str) -> None:
