@@ -90,6 +90,14 @@ def test_a_32_bit_program_is_no_pass(check, file):
 
 
 @kernel
+def test_dropped_counts_are_no_pass(check, file):
+    script = f'{sys.executable} {PROGRAMS / "closer.py"}; "$@"'
+    done = check("--json", "--", "sh", "-c", script, "sh", *send(file))
+    outcome = json.loads(done.stdout)
+    assert (done.returncode, outcome["result"], outcome["ratio"]) == (3, "counts_lost", 1)
+
+
+@kernel
 def test_a_route_leaves_out_the_client(check, file):
     flags = ["--route", "file_to_socket", "--min-fast-bytes", "40MiB"]
     done = check(*flags, "--", *exercise(file, "debian", "direct"))

@@ -2,6 +2,7 @@
 
 import http.server
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -12,7 +13,7 @@ import pytest
 from tests.support.commands import fastpath
 from tests.support.daemon import Daemon
 from tests.support.dashboard import token
-from tests.support.programs import FASTPATH, MIB, ROOT, free_port, wait_for
+from tests.support.programs import FASTPATH, MIB, PROGRAMS, ROOT, free_port, wait_for
 from tests.support.traffic import Copier, Load, make_file
 
 pytestmark = pytest.mark.kernel
@@ -73,6 +74,37 @@ def test_a_good_deployment_never_answers_for_its_silent_successor(daemon, tmp_pa
     assert "\nFix " in text
     green.deploy("raw")  # nor does a bad one answer for its rollback
     waits("deployment 3 has stopped")
+
+
+def test_a_drop_spoils_a_good_verdict_for_good_and_excuses_no_regression(daemon, tmp_path):
+    service = copier(daemon, tmp_path)
+    with Load(service.deploy("raw")):
+        daemon.wait_for_baseline("files")
+        service.deploy("limit")
+        verify(daemon, status=0)
+        subprocess.run([sys.executable, PROGRAMS / "closer.py"], check=True)
+        wait_for(lambda: daemon.client.status().blind, "the drop")
+        wait_for(lambda: not daemon.client.status().blind, "the drop to be past", 60, 0.5)
+        assert "while it ran (closed_descriptors)" in verify(daemon, status=3)["reason"]
+        service.deploy("wrapped")
+        subprocess.run([sys.executable, PROGRAMS / "closer.py"], check=True)
+        verify(daemon, status=1)
+
+
+def test_an_accept_and_an_undo_survive_a_kill(daemon, tmp_path):
+    service = copier(daemon, tmp_path)
+    with Load(service.deploy("raw")):
+        daemon.wait_for_baseline("files")
+        service.deploy("wrapped")
+        daemon.wait_for_alert("files")
+    for undo in False, True:
+        daemon.client.accept("files", undo=undo)
+        daemon.stop(signal.SIGKILL)
+        daemon.start()
+        detail = daemon.client.service("files")
+        assert any(baseline.accepted for baseline in detail.baselines) != undo
+        [alert] = detail.alerts
+        assert (alert.resolution, bool(alert.undone_at)) == ("accepted", undo)
 
 
 def test_a_namesake_outside_the_scope_is_no_successor(tmp_path, spawn):
