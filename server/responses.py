@@ -143,8 +143,7 @@ class Site:
 
     def _validators(self, path: bytes, file: OpenFile, coding: bytes | None) -> Validators:
         etag = b'"%s%s"' % (file.version(), b"-" + coding if coding else b"")
-        modified = int(min(file.status.st_mtime, time.time()))
-        return Validators(etag, modified, self._dates.is_reliable(path, etag, modified))
+        return Validators(etag, *self._dates.of(path, etag, file.status))
 
     def _compressed(
         self, request: Request, path: bytes, original: os.stat_result

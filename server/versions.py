@@ -2,7 +2,9 @@
 
 import hashlib
 import io
+import math
 import os
+import time
 
 MAX_DATED_FILES = 4096
 
@@ -44,17 +46,21 @@ class Dates:
     """
 
     def __init__(self) -> None:
-        self._files: dict[bytes, tuple[bytes, int, int | None]] = {}
+        self._files: dict[bytes, tuple[bytes, int, float]] = {}
 
-    def is_reliable(self, path: bytes, version: bytes, modified: int) -> bool:
-        """Whether `modified` is later than the date of every earlier version that was served."""
-        last_version, last_date, superseded = self._files.pop(path, (version, modified, None))
+    def of(self, path: bytes, version: bytes, status: os.stat_result) -> tuple[int, bool]:
+        """The file's date, and whether it is later than that of every earlier version served."""
+        now = time.time()
+        date = int(min(status.st_mtime, now))
+        last_version, last_date, superseded = self._files.pop(path, (version, date, -math.inf))
         if version != last_version:
-            superseded = last_date if superseded is None else max(superseded, last_date)
-        self._files[path] = version, modified, superseded
+            superseded = max(superseded, last_date)
+        if date <= superseded:  # curl and wget compare dates themselves, and need a later one
+            date = int(min(status.st_ctime, now))
+        self._files[path] = version, date, superseded
         if len(self._files) > MAX_DATED_FILES:
             del self._files[next(iter(self._files))]
-        return superseded is None or modified > superseded
+        return date, date > superseded
 
 
 def _attributes(status: os.stat_result) -> tuple[int, ...]:

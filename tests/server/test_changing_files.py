@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import os
 import socket
+from types import SimpleNamespace
 
 import pytest
 
@@ -117,14 +118,15 @@ def test_new_content_of_the_same_size_and_time_is_not_taken_for_the_old(server, 
     assert [get(headers).status for headers in conditions] == [304, 304, 206, 206]
     overwrite_and_restore_the_time(file)
     assert [get(headers).body for headers in conditions] == [b"xxx"] * 4
-    os.utime(file, (2000, 2000))
+    assert get().headers["Last-Modified"] != date
     assert get({"If-Modified-Since": get().headers["Last-Modified"]}).status == 304
 
 
 def test_the_dates_of_the_files_in_use_are_the_ones_remembered():
-    dates = Dates()
-    dates.is_reliable(b"idle", b"old", 1)
+    dates, status = Dates(), SimpleNamespace(st_mtime=1, st_ctime=2)
+    dates.of(b"idle", b"old", status)
     for number in range(MAX_DATED_FILES):
-        dates.is_reliable(b"busy", b"old", 1)
-        dates.is_reliable(b"%d" % number, b"old", 1)
-    assert [dates.is_reliable(path, b"new", 1) for path in (b"busy", b"idle")] == [False, True]
+        dates.of(b"busy", b"old", status)
+        dates.of(b"%d" % number, b"old", status)
+    assert [dates.of(path, b"new", status) for path in (b"busy", b"idle")] == [(2, True), (1, True)]
+    assert dates.of(b"busy", b"newer, in the same second", status) == (2, False)
