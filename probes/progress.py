@@ -68,7 +68,7 @@ class Advances:
             self._open[send[:3]] = advance
             if (more := send.tally.bytes - advance.bytes) > 0:
                 advance.bytes += more
-                tallies[send.serial].append(structs.replace(advance.tally, bytes=more))
+                tallies[send.serial].append(_part(advance.tally, more))
         for (serial, _, _), advance in before.items():
             if advance.returns and advance.bytes:
                 self._due.setdefault(serial, []).append((now, advance))
@@ -85,10 +85,26 @@ class Advances:
                             repaid = min(advance.bytes, result.bytes)
                             advance.bytes -= repaid
                             result.bytes -= repaid
+                            _lighten(result, advance.tally, repaid)
             # A result that the probes dropped must not be taken from later calls.
             due[:] = [(since, a) for since, a in due if a.bytes and now - since < RETURN_SECONDS]
             if not due:
                 del self._due[serial]
+
+
+def _part(tally: Tally, sent: int) -> Tally:
+    sources = [structs.replace(source, weight=sent) for source in tally.sources]
+    return structs.replace(tally, bytes=sent, sources=sources)
+
+
+def _lighten(result: Tally, sent: Tally, repaid: int) -> None:
+    """The sample of a call's result stands for all of the call, like its bytes."""
+    for file in sent.sources:
+        for sample in result.sources:
+            if (sample.folders, sample.ending) == (file.folders, file.ending):
+                taken = min(repaid, sample.weight - 1)
+                sample.weight -= taken
+                repaid -= taken
 
 
 def _same_flow(result: Tally, sent: Tally) -> bool:

@@ -56,6 +56,8 @@ class Tally(Struct, gc=False):
     read: int = 0  # into user space for these bytes; a bounce read its own `bytes`
     inbound: bool = False  # from a client to a socket that was dialled
     sources: list[SourceSample] = []  # `bytes` is shared out in proportion to their weights
+    # Of a large or unmatched tally: what other threads had just read. A hint, not a measurement.
+    read_elsewhere: list[SourceSample] = []
 
 
 class StackSample(Struct, gc=False):

@@ -14,6 +14,7 @@ from fastpath.probes.errors import ProbeError
 from fastpath.probes.programs import ProgramType
 from fastpath.probes.progress import Advances, Send
 from fastpath.probes.readings import Tally
+from fastpath.probes.sources import file_sample
 from fastpath.probes.tallies import Addition
 
 CPU_SHARE = 0.01  # of one CPU, for looking while no call is known to be under way
@@ -81,4 +82,6 @@ def _send(record: Any) -> Send:
     sent = max(0, record.pages - _PARTIAL_PAGES) * mmap.PAGESIZE
     source, target, small = _KINDS[key.source], _KINDS[key.target], bool(key.traits & Trait.SMALL)
     tally = Tally(Path.FAST, source, target, key.port or None, small, sent, calls=0)
+    if source == Kind.FILE:
+        tally.sources = [file_sample(record.name, record.ending, sent)]
     return Send(key.serial, record.thread, record.call, tally)

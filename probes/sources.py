@@ -1,5 +1,6 @@
 """Samples of the files and upstreams that each tally's bytes came from."""
 
+import functools
 import ipaddress
 import struct
 import time
@@ -16,8 +17,8 @@ _STRATA_A_SECOND = 16  # a busy tally takes about 1.7 samples for each
 _FEWEST_STRATA = 2
 _BUDGET = 4096  # entries a reading, beyond which every tally is sampled less
 
-# A struct source_key is a tally's key and half, then an ending and a name's digest.
-_KEY, _VALUE = struct.Struct("17s7sQ"), struct.Struct("QQ")
+# A struct source_key starts with a tally's key, its half and `elsewhere`.
+_KEY, _VALUE = struct.Struct("18s6sQ"), struct.Struct("QQ")
 _INET = struct.Struct("!16sH")  # both parts are as the network has them
 
 _Place = tuple[tuple[str, ...] | None, str | None]  # folders, and an upstream
@@ -65,23 +66,41 @@ class Sources:
         ):
             if weight and digest in known:
                 folders, upstream = known[digest]
-                ending = "." + letters.rstrip(b"\0").decode() if letters[0] else ""
+                ending = _ending(letters)
                 fresh[tally].append(SourceSample(folders, ending, upstream, weight, samples))
         self._early, self._fresh = self._fresh, fresh
         self._given_before, self._given = self._given, {}
 
-    def of(self, key: bytes, tally: Tally, unnamed: int) -> list[SourceSample]:
-        """The samples of the tally with that key and half, of which `unnamed` bytes were lost."""
-        found = self._fresh.pop(key, [])
-        if key in self._early:
-            found += self._early[key]
+    def attach(self, tally: Tally, key: bytes, unnamed: int) -> None:
+        """`key` is the tally's and its half's. `unnamed` is the weight of its lost samples."""
+        found = self._take(key + b"\0")
+        if hints := self._take(key + b"\1"):
+            tally.read_elsewhere = hints
+            weight, samples = sum(h.weight for h in hints), sum(h.samples for h in hints)
+            found.append(SourceSample(None, weight=weight, samples=samples))
         if unnamed:
             found += _unknown(tally, unnamed)
         if found:
-            self._given[key] = found
-            return found
-        # Its bytes came just after the last reading's, and a sample of those stood for them too.
-        return _repeated(self._given_before.get(key, []), max(tally.bytes, tally.read))
+            tally.sources = self._given[key] = found
+        elif before := self._given_before.get(key):
+            # Its bytes came as the last reading was made, and that one's samples stood for them.
+            tally.sources = _repeated(before, max(tally.bytes, tally.read))
+
+    def _take(self, key: bytes) -> list[SourceSample]:
+        found = self._fresh.pop(key, [])
+        return found + self._early[key] if key in self._early else found
+
+
+def file_sample(name: Any, letters: bytes, weight: int) -> SourceSample:
+    """From a struct name, which has no form if the file could not be named."""
+    folders, _ = _place(name)
+    return SourceSample((CUT,) if folders is None else folders, _ending(letters), weight=weight)
+
+
+@functools.lru_cache(1024)
+def _ending(letters: bytes) -> str:
+    text = letters.rstrip(b"\0").decode()
+    return f".{text}" if text else ""
 
 
 def _repeated(samples: list[SourceSample], weight: int) -> list[SourceSample]:

@@ -100,7 +100,7 @@ class _Half:
                 bool(key.traits & _INBOUND),
             )
             if tally.bytes:
-                tally.sources = self._sources.of(name + self._parity, tally, total[4] - unnamed)
+                self._sources.attach(tally, name + self._parity, total[4] - unnamed)
             yield Addition(key.serial, tally, _sign(key, value) if key.tls and key.port else None)
 
 

@@ -81,6 +81,7 @@ def _summed(tallies: list[Tally]) -> list[Tally]:
                 reclaimed=old.reclaimed + t.reclaimed,
                 read=old.read + t.read,
                 sources=old.sources + t.sources,
+                read_elsewhere=old.read_elsewhere + t.read_elsewhere,
             )
         )
     return list(sums.values())

@@ -54,8 +54,10 @@ static __always_inline void count_read(struct caller *caller, struct call *call)
 
 	if (call->peeked)
 		return;
-	if (bulk)
+	if (bulk) {
 		process->last_bulk_inode = call->end.inode;
+		note_bulk_read(caller, &call->end);
+	}
 	if (call->end.kind == KIND_SOCKET)
 		source = SOURCE_SOCKET;
 	else if (call->end.kind != KIND_FILE)

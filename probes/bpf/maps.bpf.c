@@ -54,6 +54,11 @@ struct process {
 	u64 turns;
 	u64 last_bulk_inode;
 
+	/* The latest bulk read: its struct end, its thread's identity, and the reading. */
+	u64 bulk_source[2];
+	u64 bulk_thread;
+	u64 bulk_reading;
+
 	/* The state of stack sampling. */
 	struct sampler samplers[PATHS];
 	u64 read_weight;
@@ -95,8 +100,9 @@ struct tally {
 
 struct source_key {
 	struct tally_key tally;
-	u8 half; /* of the tallies */
-	char ending[7];
+	u8 half;	/* of the tallies */
+	bool elsewhere; /* not the source of the bytes, but what another thread had just read */
+	char ending[6];
 	u64 name; /* its digest, and its key in `names` */
 };
 

@@ -15,9 +15,16 @@ struct naming {
 	struct name name;
 	char overrun[FOLDER_NAME_BYTES + 8]; /* never written, but the verifier cannot tell */
 	u64 dentries[MAX_STEPS];	     /* the file's, and then its folders' */
+	u64 ending;
 	u64 dentry, mount;
 	u32 depth, length;
 };
+
+static __always_inline void clear_name(struct naming *naming)
+{
+	naming->name = (struct name){ .form = FORM_NONE };
+	naming->ending = 0;
+}
 
 static __always_inline u64 name_of(u64 dentry)
 {
@@ -125,10 +132,9 @@ static __always_inline bool is_memfd(u64 dentry)
 	return prefix == MEMFD_PREFIX;
 }
 
-static __always_inline bool name_file(struct naming *naming, struct origin *origin, u64 task,
-				      struct source_key *key)
+static __always_inline bool name_file(struct naming *naming, struct origin *origin, u64 task)
 {
-	u64 dentry = origin->first, ending;
+	u64 dentry = origin->first;
 
 	naming->dentry = naming->dentries[0] = dentry;
 	naming->mount = origin->second - mount__mnt;
@@ -141,22 +147,20 @@ static __always_inline bool name_file(struct naming *naming, struct origin *orig
 		naming->name.words[0] = CUT;
 
 	/* Not `dentry`: a file that is mounted by itself goes by the name of its mount point. */
-	ending = ending_of(naming->dentries[0]);
-	__builtin_memcpy(key->ending, &ending, sizeof(key->ending));
+	naming->ending = ending_of(naming->dentries[0]);
 	/* Last, so that it also shows a change during the walk. */
 	return fingerprint(dentry) == origin->detail;
 }
 
-/* Fills in the name, and the key's ending. Returns false if they may be another's. */
-static __always_inline bool name_origin(struct naming *naming, struct origin *origin, u64 task,
-					struct source_key *key)
+/* Fills in the name and the ending. Returns false if they may be another's. */
+static __always_inline bool name_origin(struct naming *naming, struct origin *origin, u64 task)
 {
 	u64 *words = naming->name.words;
 
-	__builtin_memset(words, 0, NAME_BYTES);
+	clear_name(naming);
 	naming->name.form = origin->form;
 	if (origin->form == FORM_FILE)
-		return name_file(naming, origin, task, key);
+		return name_file(naming, origin, task);
 	if (origin->form == FORM_UNIX)
 		return read_unix_address(origin->first, words) == origin->second;
 	words[0] = origin->first;

@@ -35,6 +35,17 @@ static __always_inline void note_source(struct call *call, u64 file)
 		note_origin(file, call->role == ROLE_READ ? &call->end : &call->bounce.source);
 }
 
+_Static_assert(sizeof(struct end) == sizeof(((struct process *)0)->bulk_source), "");
+
+static __always_inline void note_bulk_read(struct caller *caller, struct end *source)
+{
+	struct process *process = caller->process;
+
+	*(struct end *)process->bulk_source = *source;
+	process->bulk_thread = caller->thread->identity;
+	process->bulk_reading = caller->board->reading;
+}
+
 /* Reservoir sampling: true with a chance of `part` in `total`, which includes it. */
 static __always_inline bool is_picked(u64 part, u64 total)
 {
@@ -83,6 +94,10 @@ static __always_inline void offer_sample(struct caller *caller, struct tally_key
 	offer->before = before;
 	offer->after = after;
 	offer->period = caller->period;
+	/* Another process may just have taken the thread's slot, and left its own run there. */
+	asm volatile("" ::: "memory");
+	if (key->path == PATH_REBUFFERED && (caller->thread->identity - hash(key->serial)) >> 32)
+		offer->source.inode = 0;
 }
 
 /* It does not return, so it comes last. */

@@ -74,16 +74,23 @@ static __always_inline u64 read_unix_address(u64 address, u64 *words)
 	return digest;
 }
 
+static __always_inline bool is_shared(u64 address)
+{
+	return peek(u32, address + unix_address__refcnt) > 1;
+}
+
 static __always_inline void locate_unix_peer(u64 sk, struct origin *origin, u64 *words)
 {
 	u64 own = follow(sk, unix_sock__addr);
 	u64 peers = follow(follow(sk, unix_sock__peer), unix_sock__addr);
+
 	/* An accepted socket shares its listener's address. A client that bound one has it alone.
 	 */
-	bool accepted = own && (!peers || peek(u32, own + unix_address__refcnt) > 1);
-
-	if (accepted)
+	if (own && (!peers || is_shared(own)))
 		return;
+	/* Once the listener is closed, two named ends of a stream look alike. */
+	if (own && !is_shared(peers) && peek(u16, sk + sock__sk_type) == SOCK_STREAM)
+		peers = 0;
 	__builtin_memset(words, 0, UNIX_WORDS * 8);
 	origin->form = FORM_UNIX;
 	origin->first = peers;

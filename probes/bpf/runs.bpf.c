@@ -56,6 +56,8 @@ static __always_inline void extend_run(struct run *run, struct end *source, u32 
 		*run = (struct run){ .source = *source,
 				     .fd = fd,
 				     .room = source->kind == KIND_FILE ? HEADER_BYTES : 0 };
+	run->source.origin =
+		source->origin; /* it may have been renamed, or opened by another name */
 	if (run->target) {
 		run->target = 0;
 		if (run->room > CARRY_BYTES)

@@ -12,6 +12,8 @@ struct send {
 	u64 call;
 	u32 thread;
 	u32 pages; /* that the target has taken */
+	char ending[8];
+	struct name name; /* of its file; FORM_NONE if that is not known */
 };
 
 struct iterator_meta {
@@ -24,6 +26,7 @@ struct task_iterator {
 };
 
 BPF_ARRAY(sends, struct send, 1); /* room to build one in */
+BPF_ARRAY(send_namings, struct naming, 1);
 
 static long (*const write_out)(void *output, void *data, u32 size) = (void *)BPF_FUNC_seq_write;
 
@@ -47,13 +50,29 @@ static __always_inline u64 writes_by(u64 task)
 }
 
 /* A fast call's descriptors are among its first three arguments. Either may have been closed. */
-static __always_inline void describe_argument(u64 task, u64 regs, u8 index, struct end *end)
+static __always_inline u64 describe_argument(u64 task, u64 regs, u8 index, struct end *end)
 {
 	u64 offset = index == 0 ? REGS_ARG0 : index == 1 ? REGS_ARG1 : REGS_ARG2;
 	u64 file = entry_of(descriptor_table(task), peek(u32, regs + offset));
 
 	if (file)
 		describe(file, end);
+	return file;
+}
+
+static __always_inline void name_send(struct send *send, u64 task, u64 file)
+{
+	u32 zero = 0;
+	struct naming *naming = send_namings.lookup(&zero);
+	struct origin origin = {};
+
+	if (!naming)
+		return;
+	locate_file(file + file__f_path, &origin);
+	if (!file || !name_origin(naming, &origin, task))
+		clear_name(naming);
+	__builtin_memcpy(&send->name, &naming->name, sizeof(send->name));
+	__builtin_memcpy(send->ending, &naming->ending, sizeof(send->ending));
 }
 
 /* Its first call may be this one, so it may have no record yet. */
@@ -98,7 +117,7 @@ int on_each_thread(struct task_iterator *ctx)
 		return 0;
 
 	refresh_identity(process, task);
-	describe_argument(task, regs, how->source_arg, &source);
+	name_send(send, task, describe_argument(task, regs, how->source_arg, &source));
 	describe_argument(task, regs, how->target_arg, &target);
 	set_target(&send->key, process->serial, &target);
 	set_source(&send->key, &source, &target);

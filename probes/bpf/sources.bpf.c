@@ -47,20 +47,54 @@ static __always_inline bool is_unmatched(struct offer *offer)
 	return offer->key.path == PATH_UNMATCHED || offer->key.path == PATH_LARGE;
 }
 
-/* Returns whether the origin is known. FORM_NONE is clients, or memory that maps no file. */
-static __always_inline bool find_origin_of(struct offer *offer, u64 task, struct origin *origin)
+/* Returns whether it is known. */
+static __always_inline bool recall_origin(struct end *source, struct origin *origin)
 {
 	struct origin *kept;
 
-	if (is_unmatched(offer))
-		return locate_mapping(task, offer->address, origin);
-	if (!has_origin(&offer->source))
-		return offer->source.kind == KIND_SOCKET;
-	if (!(kept = origin_of(&offer->source)))
+	if (!has_origin(source))
+		return source->kind == KIND_SOCKET;
+	if (!(kept = origin_of(source)))
 		return false;
 	*origin = *kept;
 	asm volatile("" : : "r"(origin) : "memory"); /* the copy is checked, and not the slot */
-	return origin->seal == seal_of(origin, &offer->source);
+	return origin->seal == seal_of(origin, source);
+}
+
+/* Runs do not cross threads, so this is all that hints at the source of such a copy. */
+static __always_inline bool was_read_elsewhere(struct caller *caller)
+{
+	struct process *process = caller->process;
+	u64 readings_ago = caller->board->reading - process->bulk_reading;
+
+	return process->bulk_reading && readings_ago <= 1 &&
+	       process->bulk_thread != caller->thread->identity;
+}
+
+/* Returns whether it could. FORM_NONE is clients, or memory that maps no file. */
+static __always_inline bool name_offer(struct caller *caller, struct offer *offer,
+				       struct naming *naming, struct source_key *key)
+{
+	struct origin origin = { .form = FORM_NONE };
+	struct end source = offer->source;
+
+	if (is_unmatched(offer)) {
+		if (!locate_mapping(caller->task, offer->address, &origin))
+			return false;
+		key->elsewhere = origin.form == FORM_NONE && was_read_elsewhere(caller);
+		source = *(struct end *)caller->process->bulk_source;
+	}
+	bool recalls = key->elsewhere || !is_unmatched(offer);
+
+	if ((!recalls || recall_origin(&source, &origin)) &&
+	    name_origin(naming, &origin, caller->task))
+		return true;
+	if (!key->elsewhere)
+		return false;
+	/* Only the hint is lost. */
+	key->elsewhere = false;
+	clear_name(naming);
+	return true;
 }
 
 /* The secret keeps one user from making a folder that would be taken for another's. */
@@ -114,7 +148,6 @@ static __always_inline void sample_source(struct caller *caller, struct offer *o
 	struct tally *tally = find_tally(offer->period, &offer->key);
 	u32 room = scratch_room(caller->ctx), reading = caller->board->reading;
 	struct naming *naming = naming_rooms.lookup(&room);
-	struct origin origin = { .form = FORM_NONE };
 	u64 weight;
 
 	if (!tally || !naming || !is_due(tally, caller->board, offer->after))
@@ -123,8 +156,8 @@ static __always_inline void sample_source(struct caller *caller, struct offer *o
 		begin_reading(tally, offer, reading);
 	weight = close_stratum(tally, offer, caller->board->strata);
 
-	if (find_origin_of(offer, caller->task, &origin) &&
-	    name_origin(naming, &origin, caller->task, &key)) {
+	if (name_offer(caller, offer, naming, &key)) {
+		__builtin_memcpy(key.ending, &naming->ending, sizeof(key.ending));
 		key.name = digest_of(&naming->name, caller->board->secret);
 		if (count_sample(caller, &key, &naming->name, weight))
 			return;

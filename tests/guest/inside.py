@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 from fastpath.probes import engines, programs
@@ -16,6 +17,7 @@ from fastpath.probes.loader import Probes
 from fastpath.probes.scope import Scope
 from tests.support.ledger import Ledger, total
 from tests.support.movements import BY_RING, DELIVERED, READ, UNDECODED
+from tests.support.sources import NAMED, named, sourcing
 
 folder, mover, ringer, *parts = sys.argv[1:]
 CGROUP = Path("/sys/fs/cgroup/watched")
@@ -59,6 +61,12 @@ def rings(probes):
         "ways": {way: move(probes, way, program=ringer) for way in BY_RING},
         "unseen": [account_of(probes, way, ringer).unseen for way in UNDECODED],
     }
+
+
+def sources(probes):
+    ledger, scratch = Ledger(probes), tempfile.mkdtemp()
+    subprocess.run(sourcing(scratch, *NAMED), check=True)
+    return named(ledger, scratch)
 
 
 def kprobe_owners():
@@ -118,6 +126,7 @@ def whole_host(engine):
             "features": [probes.loads, probes.sees_io_uring, probes.rejections],
             "read": {way: [account.read, +account.credited] for way, account in reads.items()},
             "rings": rings(probes),
+            "sources": sources(probes),
             "ktls": KTLS and move(probes, "ktls"),
             "runs": [runs_for(probes, os.getppid), runs_for(probes, lambda: zeros.read(1))],
             "reuse": reuse_a_pid(probes),

@@ -10,6 +10,7 @@ from tests.support import guest
 from tests.support.kernels import SERIES
 from tests.support.movements import BY_RING, DELIVERED, READ, SMALL, TOTAL, UNDECODED, build_mover
 from tests.support.programs import FASTPATH
+from tests.support.sources import NAMED
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.timeout(1500)]
 
@@ -63,6 +64,10 @@ def test_each_kernel_gets_the_best_that_it_has(series, engine):
 
 def test_bytes_read_are_exact(engine):
     assert engine["read"] == {way: list(expected) for way, expected in READ.items()}
+
+
+def test_sources_are_named(engine):
+    assert engine["sources"] == NAMED
 
 
 def test_io_uring_is_exact_or_marked(engine):

@@ -11,6 +11,7 @@ from tests.guest import userlands
 from tests.support import guest
 from tests.support.movements import BY_RING, DELIVERED, READ, UNDECODED, build_mover
 from tests.support.programs import ROOT, build_go
+from tests.support.sources import NAMED
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(3000)]
 
@@ -39,6 +40,7 @@ def boot(series, userland, folder, engines, commands, root=None):
 def assert_exact(seen, ways=DELIVERED):
     assert seen["ways"] == {way: {"delivered": DELIVERED[way], "dropped": {}} for way in ways}
     assert seen["read"] == {way: list(expected) for way, expected in READ.items()}
+    assert seen["sources"] == NAMED
 
 
 def assert_one_alert(alerts):

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from fastpath.monitor.accounting.accountant import Accountant, flows_of
 from fastpath.probes.abi import Path
 from fastpath.probes.readings import unpack_calls
+from tests.support.sources import spelt
 
 
 class Account:
@@ -16,6 +17,7 @@ class Account:
         self.chunks, self.ports, self.stacks = Counter(), set(), []
         self.read, self.credited, self.tls = 0, Counter(), set()
         self.copied = 0
+        self.sources = defaultdict(Counter)  # the samples' weights, by path and name
         self._accountant = Accountant()
 
     def add(self, activity):
@@ -29,6 +31,8 @@ class Account:
             self.credited[tally.path.name.lower()] += tally.read
             source, target = tally.source.name.lower(), tally.target.name.lower()
             self.ports.add(tally.port)
+            for sample in tally.sources:
+                self.sources[tally.path.name.lower()][spelt(sample)] += sample.weight
             if tally.path > Path.BOUNCED:
                 self.delivered[f"unmatched {target}"] += tally.bytes
             else:
