@@ -48,10 +48,12 @@ def publish(folder, version, **files):
 def secure(tmp_path_factory):
     folder = tmp_path_factory.mktemp("https")
     trust = issue(folder, "tls")
+    inside = ["env", f"--chdir={folder}"]
     publish(folder / "secret", "v1", read=GIVEN)
     (folder / "state").mkdir(mode=0o700)
     (folder / "state/read.token").write_text(GIVEN)  # as an earlier chart left it
-    with Daemon(folder, f"--token-dir={folder / 'secret'}", config=CONFIG) as daemon:
+    relative = "--token-dir=secret", "--state-dir=state"
+    with Daemon(folder, *relative, config=CONFIG, wrapper=inside) as daemon:
         daemon.folder, daemon.trust = folder, trust
         yield daemon
 
@@ -64,6 +66,12 @@ def status(daemon, token):
 
 def admin(daemon):
     return (daemon.state_dir / "admin.token").read_text().strip()
+
+
+@pytest.mark.kernel
+def test_relative_folders_stay_put_while_the_probes_compile(secure):
+    assert "under the daemon" not in secure.log
+    assert f"open --state-dir {secure.state_dir}`" in secure.log
 
 
 @pytest.mark.kernel

@@ -89,7 +89,7 @@ def _load(args: argparse.Namespace) -> tuple[Settings, bytes | None]:
         "pids": args.pid,
         "cgroups": args.cgroup,
         "engine": args.engine,
-        "state_dir": args.state_dir,
+        "state_dir": _absolute(args.state_dir),
         "host": args.host,
         "python_stacks": args.python_stacks,
         "java_stacks": args.java_stacks,
@@ -97,12 +97,17 @@ def _load(args: argparse.Namespace) -> tuple[Settings, bytes | None]:
         "dashboard.listen": args.listen,
         "dashboard.external_url": args.external_url,
         "dashboard.allow_anonymous": args.allow_anonymous,
-        "dashboard.token_dir": args.token_dir,
+        "dashboard.token_dir": _absolute(args.token_dir),
         "dashboard.tls_cert": args.tls_cert,
         "dashboard.tls_key": args.tls_key,
     }
     settings = load_settings(args.config, overrides)
     return settings, read_certificate(settings.dashboard)
+
+
+def _absolute(folder: str | None) -> str | None:
+    """BCC changes the working folder while it compiles, and other threads use these meanwhile."""
+    return folder and str(Path(folder).absolute())
 
 
 def _start(
@@ -135,7 +140,7 @@ def _start(
     gc.freeze()  # what start-up made is never garbage; spare each collection the walk
     if not settings.dashboard.allow_anonymous:
         elsewhere = settings.state_dir != DEFAULT_STATE_DIR
-        flag = f" --state-dir {shlex.quote(str(state_dir.absolute()))}" if elsewhere else ""
+        flag = f" --state-dir {shlex.quote(settings.state_dir)}" if elsewhere else ""
         _log.info("`sudo fastpath open%s` prints a link that logs in to the dashboard", flag)
     print(f"dashboard: {web.url}", flush=True)
     return collector, web
