@@ -11,8 +11,9 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from fastpath.monitor.host import naming
+from fastpath.monitor.host import applications, naming
 from fastpath.monitor.host.places import Places
+from fastpath.monitor.host.sessions import Sessions
 from fastpath.monitor.records import Runtime
 from fastpath.probes.readings import Task
 
@@ -56,10 +57,16 @@ class Identity(Struct, frozen=True):
     namespace: str | None = None  # a pod's
     container_image: str | None = None
     former_ids: tuple[str, ...] = ()  # that the same process may have been given, knowing less
+    host_id: str | None = None  # of its virtual machine, as which it may have been stored
+    master_ports: frozenset[int] = frozenset()  # empty unless it is a session
     expires: float | None = None  # since boot; when to seek its container's name again
 
 
-def service_id(unit: str | None, workload: str | None, uid: int, name: str) -> str:
+def service_id(
+    unit: str | None, workload: str | None, uid: int, name: str, label: str | None = None
+) -> str:
+    """One server's applications are told apart by their modules."""
+    name += f" {label.partition(':')[0]}" if label else ""
     return hashlib.sha256(repr((unit, workload, uid, name)).encode()).hexdigest()[:16]
 
 
@@ -77,26 +84,33 @@ class Host:
         self._secret = secret
         self._boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         self._users = _Users()
+        self._sessions = Sessions()
         self.places = Places(root)
 
     def identify(self, task: Task, exited: bool, now: float) -> Identity:
         # Workers often overwrite their own command line, so the origin's is preferred.
         argv = _command(task.origin_pid, task.origin_started)
+        master = self._sessions.master_of(task, argv is not None, now)
         if argv is None and not exited:
             argv = _command(task.pid, task.started)
         elif exited and task.pid == task.origin_pid:
             argv = None  # if it still runs, it runs another program
         name = naming.program_name(task.comm, task.exe_name, argv)
+        label = applications.served(name, argv)
         parent = _parent_name(task)
         if parent and naming.is_spawned_worker(argv):
             name, argv = parent, None
+            label = applications.served(name, _argv(task.origin_parent_pid))
         place = self.places.of(task.cgroup, [] if exited else _cgroups_of(task.pid), now)
-        uid = place.uid(task.uid)
+        host_uid = master.uid if master else task.uid
+        uid = place.uid(host_uid)
+        own_name = naming.own_name(task.comm, task.exe_name, argv)
+        is_hosted = applications.hosted(task.exe_name, argv or ())
         return Identity(
-            service_id=service_id(place.unit, place.workload, uid, name),
+            service_id=service_id(place.unit, place.workload, uid, name, label),
             name=name,
             uid=uid,
-            user=self._users.name(uid) if uid == task.uid else None,
+            user=self._users.name(uid) if uid == host_uid else None,
             unit=place.unit,
             workload=place.workload,
             runtime=naming.runtime_of(task.exe_name),
@@ -106,14 +120,16 @@ class Host:
                 self._digest(self._boot, task.image), task.origin_pid, task.origin_started
             ),
             is_worker=name == parent,
-            label=naming.application(name, argv),
+            label=label,
             namespace=place.namespace,
             container_image=place.image,
             former_ids=tuple(
-                service_id(None, workload, task.uid, name)
+                service_id(None, workload, host_uid, name, label)
                 for workload in (place.workload, *place.other_names)
                 if place.other_names
             ),
+            host_id=service_id(place.unit, place.workload, uid, own_name) if is_hosted else None,
+            master_ports=master.ports if master else frozenset(),
             # Each second at first, and less often as the process ages.
             expires=now + min((now - task.started) / 4, _MAX_RETRY_SECONDS)
             if place.unnamed

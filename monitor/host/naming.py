@@ -5,10 +5,10 @@ Arguments can hold secrets, so wherever it is unclear which one names the progra
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from posixpath import basename
 from typing import NamedTuple
 
+from fastpath.monitor.host.applications import hosted
 from fastpath.monitor.records import Runtime
 
 MAX_NAME = 64
@@ -54,20 +54,18 @@ _RELEASE = re.compile(
     r"[-_](v?\d+(\.\d+)+(\+\w+)?|\d{6,}|g?(?=[a-f]*\d)[\da-f]{7,}|SNAPSHOT|(rc|beta)\.?\d+)"
     r"(?=[-_.]|$)"
 )
-# Servers that are named after themselves whatever they run, and their options that take no value.
-_APP_SERVERS = ("gunicorn", "uvicorn", "hypercorn", "daphne", "granian", "waitress-serve")
-_SWITCH = re.compile(
-    r"-[DR]|--(no-[\w-]+|preload|reload|daemon|reuse-port|capture-output|initgroups|log-syslog"
-    r"|enable-stdio-inheritance|factory|call|proxy-headers|access-log|use-colors|debug)"
-    r"|-[a-zA-Z].+|--.*=.*",
-    re.DOTALL,
-)
-_APPLICATION = re.compile(r"((?!\d)\w+([.:](?!\d)\w+)*)(\(.*\))?", re.ASCII | re.DOTALL)
-_GUNICORN_TITLE = re.compile(r"gunicorn: \w+ \[(.*:.*)\]")
 
 
 def program_name(comm: str, exe_name: str, argv: Sequence[str] | None) -> str:
     """`argv` is None for a process that had gone before it could be read."""
+    # Whatever a virtual machine calls its main thread, it is the same for every application.
+    if application := hosted(exe_name, argv or ()):
+        return _RELEASE.sub("", application)[:MAX_NAME] or exe_name
+    return own_name(comm, exe_name, argv)
+
+
+def own_name(comm: str, exe_name: str, argv: Sequence[str] | None) -> str:
+    """What the process calls itself, or else its script."""
     started_as = basename(argv[0]) if argv else exe_name
     name = comm
     if len(comm) == _COMM_BYTES:
@@ -80,25 +78,6 @@ def program_name(comm: str, exe_name: str, argv: Sequence[str] | None) -> str:
         ending = r"[\s:=]" if len(comm) == _COMM_BYTES else r"[:=]| [-(]"
         name = re.split(ending, name.strip()[: 2 * MAX_NAME])[0]
     return (_RELEASE.sub("", name) or exe_name or "unnamed")[:MAX_NAME]
-
-
-def application(name: str, argv: Sequence[str] | None) -> str | None:
-    """The `module:callable` that a Python server runs, without a factory's arguments."""
-    if name not in _APP_SERVERS or not argv:
-        return None
-    if title := _GUNICORN_TITLE.fullmatch(" ".join(argv).strip()):
-        operands = [title[1]]
-    else:
-        start = next((at for at, word in enumerate(argv) if basename(word) == name), len(argv))
-        # An option that is not known to be a switch is taken to own the word after it.
-        operands = [
-            word
-            for before, word in pairwise(argv[start:])
-            if not word.startswith("-")
-            and (not before.startswith("-") or _SWITCH.fullmatch(before))
-        ]
-    found = _APPLICATION.fullmatch(operands[0]) if len(operands) == 1 else None
-    return found[1][:MAX_NAME] if found else None
 
 
 def is_spawned_worker(argv: Sequence[str] | None) -> bool:

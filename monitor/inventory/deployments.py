@@ -26,6 +26,7 @@ class LiveDeployment:
         self.started = started  # since boot
         self.origins = {origin.image: origin for origin in map(Origin.parse, record.origins)}
         self._stored_origins = set(self.origins)  # their clock may be an earlier boot's
+        self._orphaned: dict[str, float] = {}  # images, and when their origins were seen to end
         self.brief = False  # its last origin ended almost at once
         self.calls: dict[int, bytes] = {}  # each live task's packed totals
         self.flows = Flows({FlowKey(f.route, f.port): Usage.from_flow(f) for f in record.flows})
@@ -50,8 +51,14 @@ class LiveDeployment:
         self.record.image = self.record.image or identity.container_image
         if identity.origin.image in self.origins or len(self.origins) >= MAX_ORIGINS:
             return False
+        if self.is_inherited_by(identity.origin):
+            self.brief = False  # it only went into the background
         self.origins[identity.origin.image] = identity.origin
         return True
+
+    def is_inherited_by(self, origin: Origin) -> bool:
+        """Whether that is a fork whose parent has ended: a daemon, or a session that runs on."""
+        return origin.started <= self._orphaned.get(origin.image, -1)
 
     def take_over(self, old: "LiveDeployment", image: str) -> None:
         """A reload runs the same program on, in the same process."""
@@ -99,6 +106,9 @@ class LiveDeployment:
 
     def end_origin(self, origin: Origin, now: float) -> None:
         del self.origins[origin.image]
+        self._orphaned[origin.image] = now
+        if len(self._orphaned) > MAX_STORED:
+            del self._orphaned[next(iter(self._orphaned))]
         # It is seen to have ended up to a reading late.
         short = now - origin.started < BRIEF_SECONDS + 1
         self.brief = short and not self.origins and origin.image not in self._stored_origins

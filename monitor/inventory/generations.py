@@ -22,6 +22,8 @@ def place(
     found, begun = follow(service, identity, task, None, step)
     if found:
         return found, begun  # a fork
+    if found := next((d for d in reversed(service.deployments) if d.is_inherited_by(origin)), None):
+        return found, False
     if any(deployment.end_by_exec(origin) for deployment in service.deployments):
         started = step.now  # the process is older than its program
     elif found := _deployment_of(identity, exited, service.deployments):

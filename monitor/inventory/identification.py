@@ -9,6 +9,7 @@ from fastpath.monitor.accounting.batching import merged
 from fastpath.monitor.host.identity import Identifier, Identity, Origin
 from fastpath.monitor.host.lookups import Lookup, Lookups
 from fastpath.monitor.inventory.processes import LiveProcess
+from fastpath.monitor.inventory.session_ports import SessionPorts
 from fastpath.probes.readings import Activity, Reading, Task
 
 LATE_SECONDS = 3
@@ -20,6 +21,7 @@ class Identification:
     def __init__(self, host: Identifier) -> None:
         self._host = host
         self._lookups = Lookups()
+        self._session_ports = SessionPorts()
         self._identities: dict[object, Identity] = {}
         self._running: dict[Origin, bool] = {}  # in this reading
         self._held: dict[int, tuple[Activity, float]] = {}
@@ -38,6 +40,7 @@ class Identification:
                 earlier, since = self._held[serial]
                 self._held[serial] = merged(earlier, activity), since
             elif serial in known and not known[serial].needs_identity(activity, now):
+                self._session_ports.relabel(activity, known[serial].identity.master_ports)
                 passed.append(activity)
             else:
                 self._held[serial] = activity, now
@@ -48,7 +51,8 @@ class Identification:
             )
         }
         for serial, (activity, _) in list(self._held.items()):
-            if activity.task in self._identities:
+            if identity := self._identities.get(activity.task):
+                self._session_ports.relabel(activity, identity.master_ports)
                 passed.append(self._held.pop(serial)[0])
         self.overdue = [a.task.pid for a, at in self._held.values() if now - at >= LATE_SECONDS]
         return structs.replace(reading, activities=passed)

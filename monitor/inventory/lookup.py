@@ -10,7 +10,7 @@ Services = Mapping[str, LiveService]
 
 
 def called(services: Services, name: str) -> list[LiveService]:
-    """By id, name, unit or workload."""
+    """By id, name, label, unit or workload."""
     if name in services:
         return [services[name]]
     return [service for service in services.values() if name in service.names]
@@ -24,7 +24,7 @@ def find(services: Services, name: str) -> LiveService:
     serving = [s for s in found if s.relays] or [s for s in found if s.serves] or found
     if len(serving) > 1:
         choices = ", ".join(
-            f"{r.id} ({', '.join(filter(None, (r.name, r.unit, r.workload, r.user)))})"
+            f"{r.id} ({', '.join(filter(None, (r.name, r.label, r.unit, r.workload, r.user)))})"
             for r in (service.record for service in serving[:10])
         )
         raise MonitorError(f"several services are called {name!r}", f"give one id: {choices}.")

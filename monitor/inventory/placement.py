@@ -94,6 +94,9 @@ class Placement:
             return None
 
         deployment, begun = generations.place(service, identity, task, activity.exited, step)
+        eldest = deployment.origins.get(identity.origin.image, identity.origin)
+        if eldest != identity.origin and not self._identifier.is_running(eldest):
+            deployment.end_origin(eldest, step.now)  # so that its heir takes its place
         if (deployment.admit(identity) and not activity.exited) or begun:
             step.changed.add(deployment)
         if process:
@@ -136,6 +139,8 @@ class Placement:
     def _look_for_new_workers(self, deployment: LiveDeployment, step: Step) -> None:
         members = (self.processes[serial] for serial in deployment.calls)
         workers = [member for member in members if member.task.pid != member.task.origin_pid]
+        if any(worker.identity.master_ports for worker in workers):
+            return  # sessions come and go with their clients
         if reloaded := deployment.signs.replaced_by([w.task for w in workers], step.now):
             for worker in workers:
                 self._follow_origin(worker, reloaded, step)

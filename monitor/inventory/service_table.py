@@ -3,7 +3,7 @@
 from collections import Counter
 
 from fastpath.monitor.host.identity import Identity, service_id
-from fastpath.monitor.inventory.services import LiveService
+from fastpath.monitor.inventory.services import FAST_BYTES, LiveService
 from fastpath.monitor.records import Service
 
 MAX_SERVICES = 2000
@@ -47,6 +47,7 @@ class ServiceTable:
                 unit=identity.unit,
                 workload=identity.workload,
                 namespace=identity.namespace,
+                label=identity.label,
                 first_seen=wall,
                 last_seen=wall,
             )
@@ -67,17 +68,22 @@ class ServiceTable:
             return service
         if service := self._renamed.get(identity.service_id):
             return service
-        if service := next(filter(None, map(self.services.get, identity.former_ids)), None):
+        service = next(filter(None, map(self.services.get, identity.former_ids)), None)
+        host = self.services.get(identity.host_id or "")
+        if not service and host and _was_taken_for(host, identity):
+            service = host
+        if service:
             record = service.record
             self._renamed.pop(_proper_id(record), None)
             self._by_user[record.uid] -= 1
             self._by_user[identity.uid] += 1
             record.workload, record.uid, record.user = identity.workload, identity.uid, None
+            record.name = identity.name
             self._note_name(service)
         return service
 
     def _note_name(self, service: LiveService) -> None:
-        if service.record.workload and (proper := _proper_id(service.record)) != service.record.id:
+        if (proper := _proper_id(service.record)) != service.record.id:
             self._renamed[proper] = service
 
     def _make_room(self, uid: int | None) -> bool:
@@ -128,5 +134,19 @@ def _may_go(service: LiveService) -> bool:
     return not any(deployment.calls for deployment in service.deployments)
 
 
+def _was_taken_for(host: LiveService, identity: Identity) -> bool:
+    """Whether a service that is named after a virtual machine has this application's baselines."""
+    if _proper_id(host.record) != identity.host_id:
+        return False  # another has claimed it
+    fast = {key for d in host.deployments for key, u in d.flows.items() if u.fast >= FAST_BYTES}
+    own = [
+        deployment
+        for deployment in host.deployments
+        if identity.arguments in deployment.record.arguments_digests
+    ]
+    ports = {key.port for deployment in own for key in deployment.flows if key.route}
+    return bool(own) and (not fast or any(key.port in ports for key in fast))
+
+
 def _proper_id(record: Service) -> str:
-    return service_id(record.unit, record.workload, record.uid, record.name)
+    return service_id(record.unit, record.workload, record.uid, record.name, record.label)

@@ -44,7 +44,7 @@ class LiveService:
     @property
     def names(self) -> list[str]:
         record = self.record
-        return [name for name in (record.name, record.unit, record.workload) if name]
+        return [name for name in (record.name, record.label, record.unit, record.workload) if name]
 
     @property
     def relays(self) -> bool:

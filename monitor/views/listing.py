@@ -172,7 +172,7 @@ def _matching(entries: list[_Entry], request: PageRequest) -> Iterator[_Match]:
 def _searchable(service: LiveService) -> str:
     record = service.record
     version = service.deployments[-1].record.version if service.deployments else None
-    return " ".join(filter(None, (*service.names, record.label, record.user, version))).lower()
+    return " ".join(filter(None, (*service.names, record.user, version))).lower()
 
 
 def _cut(matches: list[_Match], offset: int, limit: int) -> Iterator[tuple[_Match, int, int]]:

@@ -211,6 +211,10 @@ int on_signal(struct bpf_raw_tracepoint_args *ctx)
 	if (!to_process || (key.number != SIGHUP && key.number != SIGUSR1 && key.number != SIGUSR2))
 		return 0;
 
+	/* A program's forks use the other two to talk to each other, as PostgreSQL's do all day. */
+	if (key.number != SIGHUP && exe_file(ctx->args[2]) == exe_file(bpf_get_current_task()))
+		return 0;
+
 	key.pid = visible_pid(ctx->args[2]);
 	if (!key.pid)
 		return 0;

@@ -98,4 +98,4 @@ def test_a_send_that_began_earlier_is_under_way(spawn, file):
     server, port = suspects.start(spawn, [build_c("causes/mapper")], "sendfile", file)
     with socket.create_connection(("127.0.0.1", port)) as client:
         client.recv(1)
-        assert finish(explain(spawn, server.pid)).startswith("sending: ")
+        assert finish(explain(spawn, server.pid)).splitlines()[0].endswith(": sending")

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastpath.monitor.host.naming import MAX_NAME, application, program_name
+from fastpath.monitor.host.applications import served
+from fastpath.monitor.host.naming import MAX_NAME, program_name
 
 
 @pytest.mark.parametrize(
@@ -40,13 +41,29 @@ from fastpath.monitor.host.naming import MAX_NAME, application, program_name
         ("app-1.2.3-linux", "app-1.2.3-linux-amd64", None, "app-linux-amd64"),
         ("my server", "my server", None, "my server"),
         ("api-v2", "api-v2", None, "api-v2"),
+        ("dotnet", "dotnet", "dotnet /srv/42/Files.dll --urls x Other.dll", "Files.dll"),
+        ("dotnet", "dotnet", "dotnet exec --depsfile a.json Export-1.2.0.dll", "Export.dll"),
+        ("dotnet", "dotnet", "dotnet nuget push --api-key secret", "dotnet"),
+        ("Main", "mono-sgen", "mono --debug Shop.exe", "Shop.exe"),
+        ("deno", "deno", "deno run --allow-read=a.ts --preload b.ts main.ts", "main.ts"),
+        ("beam.smp", "beam.smp", "beam.smp -- -sname n1 -s files start -s init stop", "files"),
+        ("beam.smp", "beam.smp", "beam.smp -- -run escript start -extra /bin/tool key", "tool"),
+        ("beam.smp", "beam.smp", "beam -s elixir start_cli -setcookie secret -name a@b", "a"),
+        ("beam.smp", "beam.smp", "beam.smp -s elixir start_cli -extra /srv/job.exs", "job.exs"),
+        ("beam.smp", "beam.smp", "beam.smp -eval export:run(secret)", "export"),
+        ("beam.smp", "beam.smp", "beam.smp -eval application:start(shop)", "shop"),
+        ("beam.smp", "beam.smp", "beam.smp -eval secret -extra -s secret", "beam.smp"),
     ],
 )
 def test_a_program_is_named_without_its_release_or_its_arguments(comm, exe, command, name):
     assert program_name(comm, exe, command and command.split()) == name
 
 
-@given(st.text(max_size=15), st.sampled_from(["python3", "java", "x", ""]), st.lists(st.text()))
+@given(
+    st.text(max_size=15),
+    st.sampled_from(["python3", "java", "beam.smp", "dotnet", "x", ""]),
+    st.lists(st.text()),
+)
 def test_every_process_has_a_name_of_bounded_length(comm, exe, argv):
     assert 0 < len(program_name(comm, exe, argv)) <= MAX_NAME
 
@@ -64,9 +81,11 @@ def test_every_process_has_a_name_of_bounded_length(comm, exe, argv):
         ("gunicorn: master [shop:create('hunter2')]", "shop:create"),
         ("python /bin/uvicorn portal.asgi:application --port 80", "portal.asgi:application"),
         ("python serve.py user:hunter2", None),
+        ("uwsgi --http-socket :80 --module=shop:app --env user:hunter2", "shop:app"),
+        ("uwsgi --wsgi-file /srv/42/shop.py", "shop.py"),
     ],
 )
 def test_only_the_application_is_taken_from_a_servers_arguments(command, label):
     argv = command.split()
-    name = program_name("gunicorn" if ":" in argv[0] else "python", "python", argv)
-    assert application(name, argv) == label
+    name = program_name(argv[0].rstrip(":"), "uwsgi" if "uwsgi" in argv else "python", argv)
+    assert served(name, argv) == label
