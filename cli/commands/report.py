@@ -23,7 +23,8 @@ from fastpath.monitor.records import (
 _HEADER = ["Service", "Copy CPU s (est.)", "Cores", "All CPU s", "Bounced", "Rebuffered", "Ratio"]
 _CSV_HEADER = (
     "service service_id user unit workload copy_cpu_seconds cpu_seconds fast_bytes bounced_bytes "
-    "rebuffered_bytes other_bytes deployment version running port cause fixable summary culprit fix"
+    "rebuffered_bytes other_bytes deployment version running port cause fixable summary culprit "
+    "fix possible_causes"
 )
 _CAVEAT = (
     "Copy CPU is an estimate: a service's whole CPU time, times the share of its bytes that were "
@@ -109,6 +110,7 @@ def comma_separated(found: WasteReport) -> str:
             diagnosis = cause.diagnosis
             cells += cause.deployment, cause.version, cause.running, cause.port, diagnosis.cause
             cells += cause.fixable, diagnosis.summary, _culprit(cause), " ".join(diagnosis.fixes)
+            cells.append(" ".join(possible.check for possible in diagnosis.possible_causes))
         writer.writerow([*map(_inert, cells), *[""] * (len(header) - len(cells))])
     return output.getvalue()
 
@@ -147,15 +149,18 @@ def _facts(cause: WasteCause) -> list[tuple[str, str, bool]]:
     """Each with its label, and whether its words are ours."""
     label = "Unavoidable" if cause.fixable is False else "Fix"
     facts = [("Cause", cause.diagnosis.summary, True), ("Culprit", _culprit(cause), False)]
-    fixes = cause.diagnosis.fixes or ["None is known. `fastpath explain` shows its stacks."]
-    return [fact for fact in facts if fact[1]] + [(label, fix, True) for fix in fixes]
+    advice = [(label, fix, True) for fix in cause.diagnosis.fixes]
+    advice += [("Possibly", possible.check, True) for possible in cause.diagnosis.possible_causes]
+    unknown = label, "None is known. `fastpath explain` shows its stacks.", True
+    return [fact for fact in facts if fact[1]] + (advice or [unknown])
 
 
 def _culprit(cause: WasteCause) -> str:
     culprit = cause.diagnosis.culprit
     if not culprit or culprit.found_by == "undecided":
         return ""
-    called = " at ".join(filter(None, (culprit.caller, culprit.location)))
+    site = culprit.caller or culprit.wrapped_in, culprit.location or culprit.wrapped_at
+    called = " at ".join(filter(None, site))
     return ", in ".join(filter(None, (culprit.wrapper, called)))
 
 

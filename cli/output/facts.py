@@ -23,6 +23,7 @@ def evidence(alert: Alert) -> list[Fact]:
         ("Stacks", diagnosis and diagnosis.stack_note),
         *(culprit.describe() if culprit else ()),
         *(("Fix", fix) for fix in (diagnosis.fixes if diagnosis else ())),
+        *(("Possibly", each.check) for each in (diagnosis.possible_causes if diagnosis else ())),
     ]
 
 

@@ -28,6 +28,8 @@ def text(finding: Finding, *, details: bool = True) -> str:
         blocks += [_flow_table(finding), _call_table(finding), *_stacks(finding.stacks)]
     if diagnosis.fixes:
         blocks.append(["Fix:", *(line for fix in diagnosis.fixes for line in _wrap("- ", fix))])
+    if checks := [possible.check for possible in diagnosis.possible_causes]:
+        blocks.append(["Possible causes:", *(line for c in checks for line in _wrap("- ", c))])
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
 
 
@@ -49,6 +51,8 @@ def markdown(findings: Sequence[Finding], seconds: float) -> str:
                 parts += [f"### {title}", "\n".join(f"    {printable(line)}" for line in lines)]
         if diagnosis.fixes:
             parts += ["### Suggested fix", "\n".join(f"- {fix}" for fix in diagnosis.fixes)]
+        if checks := [possible.check for possible in diagnosis.possible_causes]:
+            parts += ["### Possible causes", "\n".join(f"- {check}" for check in checks)]
     system = os.uname()
     parts.append(
         f"Measured in the kernel for {seconds:.1f} s by `fastpath explain`, "

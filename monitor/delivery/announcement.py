@@ -104,6 +104,8 @@ def _annotations(alert: Alert, settings: Settings) -> dict[str, str]:
         "culprit_notes": _culprit_notes(alert.evidence.culprit),
         "cause": diagnosis and diagnosis.cause,
         "fix": diagnosis and _joined(" ", *diagnosis.fixes),
+        "possible_causes": diagnosis
+        and _joined("\n", *(possible.check for possible in diagnosis.possible_causes)),
         "version": alert.version,
         "resolution": alert.resolution,
         "runbook_url": settings.runbook_url,
@@ -124,8 +126,8 @@ def _description(diagnosis: Diagnosis) -> str:
 def _culprit(culprit: Culprit | None) -> str | None:
     if not culprit:
         return None
-    functions = _joined(", called from ", culprit.wrapper, culprit.caller)
-    return _joined(" at ", functions, culprit.location) or "undecided"
+    functions = _joined(", called from ", culprit.wrapper, culprit.caller) or culprit.wrapped_in
+    return _joined(" at ", functions, culprit.location or culprit.wrapped_at) or "undecided"
 
 
 def _culprit_notes(culprit: Culprit | None) -> str:

@@ -92,8 +92,9 @@ def _lines(alert: Announcement) -> list[str]:
     notes = dict(alert.annotations)
     if "culprit_notes" in notes:
         notes["culprit"] += " ({})".format(notes["culprit_notes"].replace("\n", "; "))
-    shown = ("culprit", "fix") if alert.status == "firing" else ("resolution",)
-    details = [f"{name.capitalize()}: {notes[name]}" for name in shown if name in notes]
+    shown = ("culprit", "fix", "possible_causes") if alert.status == "firing" else ("resolution",)
+    labels = {name: name.capitalize().replace("_", " ") for name in shown if name in notes}
+    details = [f"{label}: {notes[name]}" for name, label in labels.items()]
     return [alert.headline, notes.get("summary", ""), *details]
 
 

@@ -3,13 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from fastpath.monitor.diagnosis.alibis import cross_examined
 from fastpath.monitor.diagnosis.facts import Before, Facts, Symptom
 from fastpath.monitor.diagnosis.runtimes import reader_of, recognise
-from fastpath.monitor.diagnosis.runtimes.go import is_go
 from fastpath.monitor.diagnosis.suspects import location
 from fastpath.monitor.records import Culprit, Runtime, Stack
-
-__all__ = ["blamed", "copier_of", "find_culprit", "is_go", "telling_stacks"]
 
 _KNOWN_SHARE = 0.01  # of the healthy bytes. Go copies a sliver of every reply, even a fast one.
 _NEW_SHARE = 0.04  # of the copied bytes
@@ -20,7 +18,12 @@ def find_culprit(
 ) -> Culprit | None:
     """The call site behind the most bytes, or None where the stacks do not show one."""
     runtime = recognise(runtime, stacks)
-    return reader_of(runtime).culprit(Facts(runtime=runtime, stacks=stacks, before=before))
+    return culprit_of(Facts(runtime=runtime, stacks=stacks, before=before))
+
+
+def culprit_of(facts: Facts) -> Culprit | None:
+    suspect = reader_of(facts.runtime).culprit(facts)
+    return cross_examined(suspect, facts) if suspect else None
 
 
 def blamed(part: str, facts: Facts) -> Culprit | None:
@@ -29,7 +32,7 @@ def blamed(part: str, facts: Facts) -> Culprit | None:
     site = next((frame for frame in frames if part in (frame.function or "")), None)
     if site is None or (facts.culprit and facts.culprit.wrapped_in == site.function):
         return facts.culprit
-    return Culprit(wrapped_in=site.function, wrapped_at=location(site))
+    return cross_examined(Culprit(wrapped_in=site.function, wrapped_at=location(site)), facts)
 
 
 def copier_of(stack: Stack, runtime: Runtime | None) -> str | None:
@@ -42,6 +45,8 @@ def telling_stacks(
 ) -> list[Stack]:
     """The stacks of the bytes in question, without the copiers that the healthy run had too."""
     by_time = [stack for stack in stacks if stack.unit == "samples"]
+    if symptom == "bounced":  # The runs for its writes from memory may be from before it bounced.
+        by_time = [stack for stack in by_time if stack.moved != "other"] or by_time
     by_bytes = [stack for stack in stacks if stack.unit == "bytes" and stack.moved != "fast"]
     # The probes cannot tell rebuffering across threads from a write out of memory.
     alike = [s for s in by_bytes if (s.moved == "bounced") == (symptom == "bounced")]

@@ -11,6 +11,15 @@ from fastpath.monitor.records import Change, Culprit, Route, Runtime, Stack, Sys
 # How the bytes left the fast path, or what is wrong with it.
 Symptom = Literal["bounced", "rebuffered", "from_memory", "read_as_well", "small_splices"]
 
+FAST_CALLS = ("sendfile", "splice", "copy_file_range")
+_SUITABLE: dict[Route | None, tuple[str, ...]] = {
+    "file_to_socket": ("sendfile", "splice"),
+    "socket_to_socket": ("splice",),
+    "socket_to_file": ("splice",),
+    "file_to_file": FAST_CALLS,
+    None: ("splice",),  # from a pipe or a device
+}
+
 
 class Before(Struct, kw_only=True):
     """The healthy run that this one is compared with."""
@@ -34,8 +43,8 @@ class Facts:
     shrinkage: float = 1.0  # bytes read for each byte that was rebuffered
     chunk_bytes: int | None = None
     syscalls: Sequence[Syscall] = ()
-    errno: str | None = None  # with which the kernel refused a fast call that suits the route
     tls: Tls | None = None
+    host_has_ktls: bool = False
     stacks: Sequence[Stack] = ()  # of the bytes with the symptom, and those sampled by time
     fast_stacks: Sequence[Stack] = ()
     culprit: Culprit | None = None  # known by the time that the catalogue is asked
@@ -46,12 +55,23 @@ class Facts:
         return self.regressed or self.symptom != "from_memory"
 
     @property
-    def compresses(self) -> bool:
+    def was_fast(self) -> bool:
+        return self.before is not None and self.before.route is not None
+
+    @property
+    def shrinks(self) -> bool:
+        """Less is written than read: by compression, a range, a query or an abandoned download."""
         return self.symptom == "rebuffered" and self.shrinkage > 1.1
 
-    def uses(self, *names: str) -> bool:
-        """Whether one of these system calls moved bytes."""
-        return any(call.name in names and call.bytes for call in self.syscalls)
+    @property
+    def attempts(self) -> list[Syscall]:
+        """Calls are counted by process, so one that cannot serve this route is about another."""
+        return [call for call in self.syscalls if call.name in _SUITABLE[self.route] and call.calls]
+
+    @property
+    def errno(self) -> str | None:
+        refusals = (call.refusal for call in self.attempts)
+        return next((errno for errno in refusals if errno not in (None, "EAGAIN")), None)
 
     def shows(self, *parts: str) -> bool:
         """Whether most of one side's sampled weight is under a function named with one of these."""

@@ -1,11 +1,11 @@
 """From the counts alone: whether bytes left the fast path, and how."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from fastpath.base.quantities import KIB
 from fastpath.monitor.accounting.usage import Usage, sum_of
-from fastpath.monitor.diagnosis.facts import Symptom
+from fastpath.monitor.diagnosis.facts import FAST_CALLS, Before, Symptom
 from fastpath.monitor.records import Flow, Route, Syscall
 
 FAST_RATIO = 0.96  # stricter than any alert's default, so that nothing fast can be firing
@@ -13,8 +13,6 @@ BULK_BYTES = 1024 * KIB  # less than this, read or written from memory, is still
 SMALL_SPLICE_BYTES = 8 * KIB
 _MIN_SPLICES = 256
 TRICKLE = 1 - FAST_RATIO
-
-FAST_CALLS = ("sendfile", "splice", "copy_file_range")
 
 
 def symptom_of(weights: Usage, syscalls: Sequence[Syscall], regressed: bool) -> Symptom | None:
@@ -44,12 +42,15 @@ def shrinkage(flows: Sequence[Flow]) -> float:
     return max(read / (written + (other if other <= read else 0)), 1.0) if written else 1.0
 
 
-def copying_routes(flows: Iterable[Flow]) -> list[Route | None]:
-    """Heaviest first, without those that carry only a trickle, as of requests."""
-    copied: Counter[Route | None] = Counter()
+def route_of(symptom: Symptom, flows: Sequence[Flow], before: Before | None) -> Route | None:
+    """Where most of the bytes with that symptom went, or would have gone."""
+    if symptom == "from_memory":
+        return before.route if before and before.route else "file_to_socket"
+    weights: Counter[Route | None] = Counter()
     for flow in flows:
-        copied[flow.route] += flow.copied_weight
-    return [route for route, count in copied.most_common() if 10 * count >= copied.total() > 0]
+        is_copy = symptom in ("bounced", "rebuffered")
+        weights[flow.route] += flow.copied_weight if is_copy else flow.bytes.fast
+    return weights.most_common(1)[0][0]
 
 
 def busiest_fast_call(syscalls: Sequence[Syscall]) -> Syscall | None:

@@ -7,7 +7,7 @@ from fastpath.monitor.accounting.chunks import Chunks
 from fastpath.monitor.accounting.usage import Flows, Usage
 from fastpath.monitor.host.identity import Identity, Origin
 from fastpath.monitor.inventory.reloads import Signs
-from fastpath.monitor.records import Deployment, FlowKey, Stack, Syscall, Tls
+from fastpath.monitor.records import Deployment, FlowKey, Runtime, Stack, Syscall, Tls
 from fastpath.monitor.symbols.stack_table import StackTable
 from fastpath.monitor.symbols.symbolizer import BinaryInfo
 from fastpath.probes.readings import Activity, Tally, unpack_calls
@@ -103,6 +103,11 @@ class LiveDeployment:
         record = self.record
         record.build_id, record.toolchain = binary.build_id, binary.toolchain
         record.runtime = "go" if binary.is_go else record.runtime or "native"
+
+    def note_runtime(self, runtime: Runtime) -> None:
+        """A known server, such as nginx, stays that whichever interpreter it embeds."""
+        if self.record.runtime in (None, "native"):
+            self.record.runtime = runtime
 
     def end_origin(self, origin: Origin, now: float) -> None:
         del self.origins[origin.image]

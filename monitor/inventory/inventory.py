@@ -19,7 +19,7 @@ from fastpath.monitor.inventory.services import was_fast
 from fastpath.monitor.inventory.steps import Step
 from fastpath.monitor.inventory.window import WINDOW_READINGS, Window
 from fastpath.monitor.records import Deployment, Service
-from fastpath.monitor.symbols.profiler import Inspected, Resolved
+from fastpath.monitor.symbols.profiler import Answer, Recognised, Resolved
 
 MAX_EXITED = 2000
 EXITED_SECONDS = 180
@@ -68,7 +68,7 @@ class Inventory:
         self._forget(step)
         return step
 
-    def file(self, answers: Iterable[Inspected | Resolved]) -> None:
+    def file(self, answers: Iterable[Answer]) -> None:
         """Take in what the profiler has found."""
         for answer in answers:
             service = self.services.get(answer.deployment.service_id)
@@ -76,6 +76,8 @@ class Inventory:
                 continue
             if isinstance(answer, Resolved):
                 deployment.note_stack(answer.key, answer.stack)
+            elif isinstance(answer, Recognised):
+                deployment.note_runtime(answer.runtime)
             else:
                 deployment.note_binary(answer.binary)
                 note_changes(service, deployment)

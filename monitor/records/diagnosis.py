@@ -5,8 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 Runtime = Literal[
-    "go", "python", "node", "java", "nginx", "haproxy", "native", "ruby", "php", "rust"
-]
+    "go", "python", "node", "java", "nginx", "haproxy", "native", "ruby", "php", "rust",
+    "dotnet", "erlang", "perl",
+]  # fmt: skip
 Verdict = Literal[
     "idle", "fast", "inefficient", "bouncing", "rebuffering", "from_memory", "reading", "sending"
 ]
@@ -14,7 +15,7 @@ Verdict = Literal[
 _FOUND = {
     "comparison": "by comparison with the healthy run",
     "inference": "by inference from these stacks alone",
-    "undecided": "not decided: the stacks do not single out one culprit",
+    "undecided": "unknown: the stacks do not single out one culprit",
 }
 
 
@@ -67,6 +68,13 @@ class Tls(Struct, frozen=True, kw_only=True):
     errno: str | None = None
 
 
+class PossibleCause(Struct, frozen=True, kw_only=True):
+    """One that fits what was measured, as its rivals do."""
+
+    id: str  # of its entry in the catalogue
+    check: str  # what to look at, and what to do if it is so
+
+
 class Diagnosis(Struct, kw_only=True):
     verdict: Verdict
     summary: str
@@ -76,6 +84,7 @@ class Diagnosis(Struct, kw_only=True):
     cost: str | None = None
     culprit: Culprit | None = None
     stack_note: str | None = None  # why there is no culprit
-    fixes: list[str] = []
-    cause: str | None = None  # the id of its entry in the catalogue
+    fixes: list[str] = []  # for `cause`
+    cause: str | None = None  # the id of the entry in the catalogue that the evidence singles out
     tls: Tls | None = None
+    possible_causes: list[PossibleCause] = []  # where there is no `cause`; the likeliest first

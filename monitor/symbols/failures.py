@@ -38,6 +38,10 @@ WORKER_FAILED = FailureReason(
 )
 
 NEVER_CAUGHT = "no sample has yet caught a thread as it moved bytes"  # which is no failure
+SWITCHED_OFF = {  # nor is this
+    "python": "Python's functions need python_stacks (or --python-stacks) switched on",
+    "java": "Java's functions need java_stacks (or --java-stacks) switched on",
+}
 NO_PY_SPY = FailureReason("python_stacks_failed", "py-spy is not installed")
 PY_SPY_FAILED = FailureReason(
     "python_stacks_failed",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from fastpath.monitor.records import Deployment, FlowKey, Frame, Stack
+from fastpath.monitor.records import Deployment, FlowKey, Frame, Runtime, Stack
 from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.failures import FailureReason
 from fastpath.monitor.symbols.sampling.sampler import Sampling
@@ -43,10 +43,20 @@ class Inspected(NamedTuple):
     binary: BinaryInfo
 
 
+class Recognised(NamedTuple):
+    """By what it has mapped when it moves bulk, which is after it has loaded its plug-ins."""
+
+    deployment: Deployment
+    runtime: Runtime
+
+
 class Resolved(NamedTuple):
     deployment: Deployment
     key: FlowKey | None  # unknown for a stack that was sampled by time
     stack: Stack
+
+
+Answer = Inspected | Recognised | Resolved
 
 
 class _Request(NamedTuple):
@@ -60,7 +70,7 @@ class Profiler:
     def __init__(self, symbolizer: Symbolizer) -> None:
         self._symbolizer = symbolizer
         self._pending: list[_Request] = []
-        self._answers: list[Inspected | Resolved] = []
+        self._answers: list[Answer] = []
         self._frames: dict[tuple[int, tuple[int, ...]], tuple[Frame, ...]] = {}
         self._used: set[tuple[int, tuple[int, ...]]] = set()  # since it was last cleared
         self._schedule = Schedule()
@@ -86,7 +96,7 @@ class Profiler:
         for plan in self._schedule.due(now):
             self._sample(plan)
 
-    def collect(self) -> list[Inspected | Resolved]:
+    def collect(self) -> list[Answer]:
         """What has become known since the last call."""
         for request in [request for request in self._pending if request.future.done()]:
             self._pending = [other for other in self._pending if other is not request]
@@ -136,8 +146,10 @@ class Profiler:
 
     def _resolve(self, subject: Subject, pid: int, urgent: bool) -> None:
         met: list[FailureReason] = []
+        mapped: list[Runtime] = []
 
         def note(resolved: list[tuple[Frame, ...]]) -> None:
+            self._answers += [Recognised(subject.deployment, runtime) for runtime in mapped]
             if len(self._frames) >= MAX_CACHED_STACKS:
                 self._frames.clear()
             for (key, sample), frames in zip(subject.samples, resolved, strict=True):
@@ -148,7 +160,7 @@ class Profiler:
                 self._answer(subject, key, sample, frames, failure)
 
         stacks = [sample.addresses for _, sample in subject.samples]
-        future = self._symbolizer.resolve(pid, stacks, urgent, met.append)
+        future = self._symbolizer.resolve(pid, stacks, urgent, met.append, mapped.append)
         self._pending.append(_Request(subject.deployment, future, note, urgent))
 
     def _answer(
@@ -173,11 +185,17 @@ class Profiler:
             self._answers.append(Resolved(subject.deployment, key, stack))
 
     def _plan(self, subject: Subject) -> None:
-        if subject.pid and self._symbolizer.samples(subject.deployment.runtime):
-            for _, sample in sorted(subject.samples, key=lambda pair: pair[1].bytes):
-                if moved := _CLASSES.get(sample.path):
-                    count = sample.bytes
-                    self._schedule.note(subject.deployment, subject.pid, moved, count, self._now)
+        deployment = subject.deployment
+        if not subject.pid or deployment.runtime not in failures.SWITCHED_OFF:
+            return
+        is_allowed = self._symbolizer.samples(deployment.runtime)
+        for _, sample in sorted(subject.samples, key=lambda pair: pair[1].bytes):
+            moved = _CLASSES.get(sample.path, "other")
+            if is_allowed:
+                self._schedule.note(deployment, subject.pid, moved, sample.bytes, self._now)
+            elif moved != "fast":
+                excuse = _excuse(moved, failures.SWITCHED_OFF[deployment.runtime])
+                self._answers.append(Resolved(deployment, None, excuse))
 
     def _sample(self, plan: Plan) -> None:
         deployment, moved = plan.deployment, plan.moved
@@ -188,16 +206,7 @@ class Profiler:
             plan.finish(sampling.telling, self._now, hopeless)
             if not stacks and plan.urgent:
                 words = sampling.failure.words if sampling.failure else failures.NEVER_CAUGHT
-                stacks = [
-                    Stack(
-                        side="write",
-                        frames=(),
-                        weight=0,
-                        unit="samples",
-                        moved=moved,
-                        trouble=words,
-                    )
-                ]
+                stacks = [_excuse(moved, words)]
             self._answers += [Resolved(deployment, None, stack) for stack in stacks]
 
         if deployment.runtime and (
@@ -205,3 +214,8 @@ class Profiler:
         ):
             plan.running = True
             self._pending.append(_Request(deployment, future, note, plan.urgent))
+
+
+def _excuse(moved: Moved, words: str) -> Stack:
+    """Stands for the samples by time that there are not, and says why."""
+    return Stack(side="write", frames=(), weight=0, unit="samples", moved=moved, trouble=words)

@@ -19,6 +19,7 @@ from fastpath.monitor.symbols import failures, frames
 from fastpath.monitor.symbols.failures import FailureReason
 from fastpath.monitor.symbols.mappings import Target
 from fastpath.monitor.symbols.messages import BinaryInfo, Identity, identify
+from fastpath.monitor.symbols.sampling.runtimes import runtime_among
 from fastpath.monitor.symbols.sampling.sampler import Sampler, Sampling
 from fastpath.monitor.symbols.sandbox import Sandbox
 
@@ -146,11 +147,13 @@ class Symbolizer:
         stacks: Sequence[tuple[int, ...]],
         urgent: bool = True,
         on_failure: Callable[[FailureReason], None] = lambda failure: None,
+        on_runtime: Callable[[Runtime], None] = lambda runtime: None,
     ) -> Future[list[tuple[Frame, ...]]]:
         """One tuple of frames for each stack, cut short where the addresses stop making sense.
 
         What is not urgent gives way, and goes without native code's lines, which are slow to read.
         `on_failure` hears why names are missing, on any thread, before the future is done.
+        So does `on_runtime`, of one that the process has mapped.
         """
 
         def fail(failure: FailureReason) -> None:
@@ -171,6 +174,8 @@ class Symbolizer:
                 target.mappings()
 
         def read() -> list[tuple[Frame, ...]]:
+            if runtime := runtime_among(mapping.name for mapping in target.mappings()):
+                on_runtime(runtime)
             found = frames.resolve(target, taken, self._sandbox, urgent, fail)
             return found + unknown[MAX_STACKS:]
 

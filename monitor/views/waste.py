@@ -24,9 +24,8 @@ LEAST_BYTES = 1 << 20
 MAX_CAUSES = 3
 LEAST_SHARE = 0.1
 
-_FIXABLE: Mapping[str | None, bool | None] = {
-    **{cause.id: cause.fixable for family in FAMILIES for cause in family.CAUSES},
-    "unknown-language": None,  # it has no fix for want of knowledge
+_FIXABLE: Mapping[str | None, bool] = {
+    cause.id: cause.fixable for family in FAMILIES for cause in family.CAUSES
 }
 
 

@@ -133,7 +133,7 @@ def test_a_program_that_ended_unread_has_no_runtime(check, file):
     script = f"kill -STOP $PPID; dd if={file} of=copy bs=32k status=none; kill -CONT $PPID"
     (found,) = json.loads(check("--json", "--", "sh", "-c", script).stdout)["programs"]
     assert (found["program"], found["runtime"]) == ("dd", None)
-    assert "unknown" in found["diagnosis"]["fixes"][0]
+    assert (found["diagnosis"]["fixes"], found["diagnosis"]["possible_causes"]) == ([], [])
 
 
 @kernel

@@ -139,4 +139,4 @@ def test_nginx_with_ktls_is_fast_and_losing_it_fires_an_alert_that_says_so(tmp_p
     assert seen["doctor"] == ["ENOENT: the tls module is not loaded", None]
     assert seen["healthy"]["ratio"] > 0.99
     (alert,) = seen["alerts"]
-    assert alert["diagnosis"]["cause"] == "nginx-ktls-lost"
+    assert alert["diagnosis"]["cause"] == "ktls-lost"

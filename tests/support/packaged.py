@@ -8,8 +8,10 @@ import ftplib
 import os
 import shutil
 import subprocess
+import tempfile
 
 from tests.support import suspects
+from tests.support.debian import Suite, cached
 from tests.support.lineup import GET, origin
 from tests.support.programs import PROGRAMS, free_port, peer, wait_for_port
 
@@ -77,6 +79,44 @@ anon_root={root}
 seccomp_sandbox=NO
 {setting}
 """
+PROFTPD = """
+DefaultAddress 127.0.0.1
+SocketBindTight on
+UseIPv6 off
+UseReverseDNS off
+WtmpLog off
+Port {port}
+PidFile {folder}/{name}.pid
+ScoreboardFile {folder}/{name}.scores
+DelayTable none
+RequireValidShell off
+UseFtpUsers off
+{setting}
+<Anonymous {root}>
+    User nobody
+    Group nogroup
+    UserAlias anonymous nobody
+</Anonymous>
+"""
+SAMBA = """
+[global]
+smb ports = {port}
+interfaces = 127.0.0.1
+bind interfaces only = yes
+disable netbios = yes
+load printers = no
+log file = {state}/log
+private dir = {state}
+lock directory = {state}
+state directory = {state}
+cache directory = {state}
+pid directory = {state}
+ncalrpc dir = {state}/rpc
+use sendfile = yes
+{setting}
+[files]
+path = {root}
+"""
 
 
 def _configure(lineup, name, template, **values):
@@ -114,6 +154,18 @@ def apache(lineup, name, root, setting):
     lineup.run([lineup.alias(name, peer("apache2")), "-X", "-d", lineup.folder, "-f", config], port)
 
 
+def apache_h2c(lineup, name, root, protocols):
+    module = "LoadModule http2_module /usr/lib/apache2/modules/mod_http2.so"
+    setting = f"{module}\nEnableSendfile On\nProtocols {protocols}"
+    port, config = _configure(lineup, name, APACHE, root=root, setting=setting)
+    flags = ["-DFOREGROUND", "-d", lineup.folder, "-f", config]
+    lineup.run([lineup.alias(name, peer("apache2")), *flags], port, times=0)
+    version = "--http2-prior-knowledge" if "h2c" in protocols else "--http1.1"
+    fetch = [peer("curl"), "-sf", "--noproxy", "*", version, f"http://127.0.0.1:{port}/file"]
+    for _ in range(2):
+        subprocess.run(fetch, stdout=subprocess.DEVNULL, check=True)
+
+
 def lighttpd(lineup, name, root, setting):
     port, config = _configure(lineup, name, LIGHTTPD, root=root, setting=setting)
     lineup.run([lineup.alias(name, peer("lighttpd")), "-D", "-f", config], port)
@@ -132,11 +184,41 @@ def caddy(lineup, name, root, setting):
 def vsftpd(lineup, name, root, setting):
     port, config = _configure(lineup, name, VSFTPD, root=root, setting=setting)
     lineup.run([lineup.alias(name, peer("vsftpd")), config], port, times=0)
+    _retrieve(lineup, port)
+
+
+def _retrieve(lineup, port):
     client = lineup.enter_context(contextlib.closing(ftplib.FTP(timeout=60)))
     client.connect("127.0.0.1", port)
     client.login()
     for _ in range(2):
         client.retrbinary("RETR file", len, 1 << 20)
+
+
+def proftpd(lineup, name, root, setting):
+    """Unpacked, since Debian's package cannot be installed beside vsftpd."""
+    suite, packages = Suite("bookworm"), ["proftpd-core"]
+    without = ["./lib/*/libc.so*", "./lib/*/ld-*"]  # the host's own, which its loader is for
+    home = cached("proftpd", without, lambda to: suite.unpack(packages, to, without=without))
+    values = {"root": root, "setting": setting, "folder": lineup.folder}
+    port, config = _configure(lineup, name, PROFTPD, **values)
+    libraries = f"LD_LIBRARY_PATH={next(home.glob('usr/lib/*-linux-gnu'))}"
+    program = lineup.alias(name, home / "usr/sbin/proftpd")
+    lineup.run([peer("env"), libraries, program, "-nq", "-c", config], port, times=0)
+    _retrieve(lineup, port)
+
+
+def samba(lineup, name, root, setting):
+    state = tempfile.mkdtemp(dir=root)  # short enough for the paths of its sockets
+    port, config = _configure(lineup, name, SAMBA, root=root, setting=setting, state=state)
+    add = [peer("smbpasswd"), "-c", config, "-sa", "nobody"]
+    subprocess.run(add, input=b"word\nword\n", check=True, stdout=subprocess.DEVNULL)
+    command = [lineup.alias(name, peer("smbd")), "-F", "--no-process-group", "-s", config]
+    lineup.spawn(command, stdin=subprocess.PIPE)  # It ends when its input does.
+    wait_for_port(port)
+    fetch = [peer("smbclient"), "//127.0.0.1/files", "-s", config, "-p", str(port)]
+    fetch += ["-U", "nobody%word", "-c", "get file /dev/null; " * 4]
+    subprocess.run(fetch, check=True, capture_output=True)
 
 
 def ruby(lineup, name, root, mode):

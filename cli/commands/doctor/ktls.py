@@ -3,17 +3,17 @@
 import errno
 import socket
 import struct
-from pathlib import Path
+
+from fastpath.monitor.host import ktls
 
 _TCP_ULP, _SOL_TLS, _TLS_TX = 31, 282, 1
 _KEY = struct.pack("HH36x", 0x0303, 51)  # TLS 1.2 and AES-128-GCM, with a key of zeros
-_LAYERS = Path("/proc/sys/net/ipv4/tcp_available_ulp")
 
 
 def kernel_tls_refusal() -> str | None:
     """Why an unprivileged server would be refused, or None if it would not."""
     # For root, asking would load the module: a change, and an answer that holds for no one else.
-    if "tls" not in _LAYERS.read_text().split():
+    if not ktls.is_loaded():
         return "ENOENT: the tls module is not loaded"
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,

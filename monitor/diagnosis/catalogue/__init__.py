@@ -1,13 +1,13 @@
 """The known causes of copying and their fixes, with one module a family of programs.
 
-Each module has `applies(facts)`, for whether the program is of its family, and `CAUSES`, with the
-most specific first. The first cause that matches is the answer.
+Each module has `CAUSES`, the likeliest first, and `causes(facts)` for those of this program.
 """
 
 from collections.abc import Sequence
 from typing import Protocol
 
 from fastpath.monitor.diagnosis.catalogue import (
+    general,
     go,
     java,
     kernel,
@@ -16,24 +16,33 @@ from fastpath.monitor.diagnosis.catalogue import (
     scripts,
     servers,
     tls,
-    transforms,
 )
 from fastpath.monitor.diagnosis.catalogue.cause import Cause
 from fastpath.monitor.diagnosis.facts import Facts
+
+MAX_POSSIBLE = 4
 
 
 class Family(Protocol):
     @property
     def CAUSES(self) -> Sequence[Cause]: ...
 
-    def applies(self, facts: Facts) -> bool: ...
+    def causes(self, facts: Facts) -> Sequence[Cause]: ...
 
 
-# A refusal or TLS explains a copy whatever else is true, and a packaged server is not its language.
-FAMILIES: tuple[Family, ...] = (tls, kernel, servers, go, java, python, scripts, native, transforms)
+# TLS or a refusal explains a copy whatever else is true, and a packaged server is not its language.
+FAMILIES: tuple[Family, ...] = (tls, kernel, servers, go, java, python, scripts, native, general)
+_OF_SERVERS: tuple[Family, ...] = (tls, kernel, servers, general)
 
 
-def find_cause(facts: Facts) -> Cause | None:
-    families = (tls, kernel, servers, transforms) if servers.applies(facts) else FAMILIES
-    causes = (cause for family in families if family.applies(facts) for cause in family.CAUSES)
-    return next((cause for cause in causes if cause.matches(facts)), None)
+def recognised_cause(facts: Facts) -> Cause | None:
+    return next((cause for cause in _causes(facts) if cause.is_recognised(facts)), None)
+
+
+def possible_causes(facts: Facts) -> list[Cause]:
+    return [cause for cause in _causes(facts) if cause.is_possible(facts)][:MAX_POSSIBLE]
+
+
+def _causes(facts: Facts) -> list[Cause]:
+    families = _OF_SERVERS if servers.server_of(facts) else FAMILIES
+    return [cause for family in families for cause in family.causes(facts)]

@@ -5,12 +5,12 @@ from fastpath.monitor.diagnosis.catalogue import FAMILIES
 _HEAD = """\
 # Causes and fixes
 
-These are the causes that a [diagnosis](fixing.md) can name. They are tried in this order, and the \
-first that matches is the answer; its id is `diagnosis.cause`. Where none matches, the diagnosis \
-says only what was measured.
+A cause is *recognised* only by evidence that its rivals would not give, such as a stack or an \
+errno. Its id is then the [diagnosis](fixing.md)'s `cause`. Where none is recognised, those that \
+fit are listed in `possible_causes`, in this order, as things to check. The monitor cannot see a \
+setting's value, so a setting is never more than possible.
 
-A fix is *tested* if a test applies it to the real program and sees the fast path return. An \
-untested one says so wherever it is shown.
+A fix is *tested* if a test applies it to the real program and sees the fast path return.
 
 `python -m fastpath.monitor.diagnosis.catalogue > docs/causes.md` makes this page.
 """
@@ -20,11 +20,10 @@ def page() -> str:
     lines = [_HEAD]
     for family in FAMILIES:
         title = (family.__doc__ or "").partition("\n")[0].rstrip(".")
-        lines += [f"## {title}", "", "| Id | Program | Cause | Fix | Tested |", "|---" * 5 + "|"]
+        lines += [f"## {title}", "", "| Id | At best | Cause | Fix |", "|---" * 4 + "|"]
         for cause in family.CAUSES:
-            tested = "yes" if cause.proof else "no" if cause.fixable else "no fix"
-            cells = f"`{cause.id}`", cause.program, cause.why, cause.fix, tested
-            lines.append("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |")
+            certainty = "recognised" if cause.evidence else "possible"
+            lines.append(f"| `{cause.id}` | {certainty} | {cause.claim} | {cause.advice} |")
         lines.append("")
     return "\n".join(lines)
 

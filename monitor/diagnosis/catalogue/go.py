@@ -1,31 +1,36 @@
 """Go's standard library, and the frameworks on it."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from fastpath.monitor.diagnosis.catalogue.cause import Cause
+from fastpath.monitor.diagnosis.catalogue.cause import Cause, Test
 from fastpath.monitor.diagnosis.facts import Facts
 from fastpath.monitor.diagnosis.runtimes.go_copies import Obstacle, main_copy, obstacle
-from fastpath.monitor.diagnosis.runtimes.go_names import minor_release
+from fastpath.monitor.diagnosis.runtimes.go_names import is_forwarder, minor_release
 
-_PROOF = "test_go_causes.py::test_the_fix_works"
 _WRAPS_FILES = range(22, 25)
+_WRAPPING = "from Go 1.22 to 1.24, `io.Copy` wraps a file unless it goes to a bare connection"
 _SIZED_COPY = "Use `io.CopyN(w, f, size)` or `http.ServeContent`, or build with Go 1.25 or later."
-_READ_FROM = (
-    "Give the wrapper a `ReadFrom` method that calls that of the `http.ResponseWriter` in it, "
-    "as in `w.ResponseWriter.(io.ReaderFrom).ReadFrom(r)`, or do not wrap this route."
-)
+_COUNTING = "Count with the number that `io.Copy` returns, and bound with one `io.LimitReader`."
 
 
-def applies(facts: Facts) -> bool:
-    return facts.runtime == "go" and facts.route is not None
+def causes(facts: Facts) -> Sequence[Cause]:
+    return CAUSES if facts.runtime == "go" and facts.route is not None else ()
 
 
-def _is(kind: Obstacle, *under: str) -> Callable[[Facts], object]:
-    """The copy has this obstacle, and runs under one of these functions if any are given."""
-    return lambda facts: (
-        obstacle(facts) == kind
-        and (not under or ((copy := main_copy(facts)) and copy.under(*under)))
-    )
+def _is(*kinds: Obstacle) -> Test:
+    return lambda facts: obstacle(facts) in kinds
+
+
+def _hides(kind: Obstacle, *under: str) -> Test:
+    """A wrapper is only in the way of bytes that pass it unchanged. Otherwise it has work to do."""
+
+    def test(facts: Facts) -> bool:
+        copy = main_copy(facts)
+        if not copy or obstacle(facts) != kind or facts.symptom != "bounced":
+            return False
+        return not under or copy.under(*under)
+
+    return test
 
 
 def _forwarder_copies(facts: Facts) -> bool:
@@ -43,199 +48,147 @@ def _gin(facts: Facts) -> bool:
     return obstacle(facts) == "destination" and "gin-gonic/gin.(*responseWriter)" in wrapper
 
 
-def _response_writer(facts: Facts) -> bool:
+def _in_a_response(facts: Facts) -> bool:
     copy = main_copy(facts)
-    return obstacle(facts) == "destination" and bool(copy and copy.through("net/http.(*response)"))
+    return bool(_hides("destination")(facts) and copy and copy.through("net/http.(*response)"))
+
+
+def _lacks_read_from(facts: Facts) -> bool:
+    """A ReadFrom that runs the loop itself may have found none inside, or may never look."""
+    copy = main_copy(facts)
+    if not copy or not _hides("destination")(facts):
+        return False
+    is_named = facts.culprit and facts.culprit.found_by != "undecided"
+    return bool(is_named) or not (copy.driver and is_forwarder(copy.driver))
 
 
 CAUSES = (
     Cause(
-        id="go-readfrom-calls-copy",
-        program="Go",
-        when=_forwarder_copies,
-        why="A `ReadFrom` method calls `io.Copy`, which from Go 1.22 to 1.24 wraps the file and "
-        "so loses sendfile.",
-        fix="Call the inner writer's `ReadFrom` directly, as in "
+        "go-readfrom-calls-copy",
+        f"a `ReadFrom` method calls `io.Copy`, and {_WRAPPING}",
+        "Call the inner writer's `ReadFrom` directly, as in "
         "`w.ResponseWriter.(io.ReaderFrom).ReadFrom(r)`, or build with Go 1.25 or later.",
-        proof=_PROOF,
+        evidence=_forwarder_copies,
     ),
     Cause(
-        id="go-new-toolchain",
-        program="Go",
-        when=_new_toolchain,
-        why="The new toolchain is the cause: from Go 1.22 to 1.24, `io.Copy` wraps the file unless "
-        "the destination is a bare connection.",
-        fix=_SIZED_COPY,
-        proof=_PROOF,
+        "go-new-toolchain",
+        f"the toolchain is new: {_WRAPPING}",
+        _SIZED_COPY,
+        evidence=_new_toolchain,
     ),
+    Cause("go-toolchain", _WRAPPING, _SIZED_COPY, evidence=_is("file_write_to")),
     Cause(
-        id="go-toolchain",
-        program="Go",
-        when=_is("file_write_to"),
-        why="This toolchain is the cause: from Go 1.22 to 1.24, `io.Copy` wraps the file unless "
-        "the destination is a bare connection.",
-        fix=_SIZED_COPY,
-        proof=_PROOF,
-    ),
-    Cause(
-        id="go-nested-limits",
-        program="Go",
-        when=_is("nested_limits"),
-        why="Two `io.LimitedReader`s are nested, and Go sees through only one. `io.CopyN`, "
-        "`http.ServeContent` and the HTTP client each add their own.",
-        fix="If the source is an `*io.LimitedReader` already, limit its `R` to the smaller length "
+        "go-nested-limits",
+        "two `io.LimitedReader`s are nested, and Go sees through only one. `io.CopyN`, "
+        "`http.ServeContent` and the HTTP client each add their own",
+        "If the source is an `*io.LimitedReader` already, limit its `R` to the smaller length "
         "and subtract what was sent from its `N`.",
-        proof=_PROOF,
+        evidence=_is("nested_limits"),
     ),
     Cause(
-        id="go-chunked-response",
-        program="Go",
-        when=_is("chunked_response"),
-        why="The response is chunked, and net/http cannot send chunks with sendfile.",
-        fix="Set `Content-Length` and copy with `io.CopyN`, or use `http.ServeContent`.",
-        proof=_PROOF,
+        "go-chunked-response",
+        "the response has no length, so net/http sends it in chunks",
+        "Set `Content-Length` and copy with `io.CopyN`, or use `http.ServeContent`.",
+        evidence=_is("chunked_response"),
+        hint=_is("chunked_or_connection"),
     ),
     Cause(
-        id="go-connection-wrapper",
-        program="Go",
-        when=_is("connection"),
-        why="The listener wraps each connection in a type that has no `ReadFrom`.",
-        fix="Embed `*net.TCPConn` in the wrapper instead of `net.Conn`, or give it a `ReadFrom` "
+        "go-connection-wrapper",
+        "the listener wraps each connection in a type that has no `ReadFrom`",
+        "Embed `*net.TCPConn` in the wrapper instead of `net.Conn`, or give it a `ReadFrom` "
         "method that calls the connection's.",
-        proof=_PROOF,
+        evidence=_is("connection"),
+        hint=_is("chunked_or_connection"),
     ),
     Cause(
-        id="go-chunked-or-connection",
-        program="Go",
-        when=_is("chunked_or_connection"),
-        why="Either the response is chunked, or the listener wraps the connection in a type that "
-        "has no `ReadFrom`. Without a fast stack to compare, the two look alike.",
-        fix="If the response has no `Content-Length`, set it and copy with `io.CopyN`. Otherwise "
-        "give the connection's wrapper a `ReadFrom` method that calls the connection's.",
-        proof=_PROOF,
+        "go-chunked-request",
+        "the request has no length, so net/http sends its body in chunks",
+        "Set `Request.ContentLength`.",
+        evidence=_is("chunked_request"),
     ),
     Cause(
-        id="go-chunked-request",
-        program="Go",
-        when=_is("chunked_request"),
-        why="The request has no length, so net/http sends its body in chunks.",
-        fix="Set `Request.ContentLength`.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="go-request-body-wrapper",
-        program="Go",
-        when=_is("source", "net/http.(*transferWriter).writeBody"),
-        why="The request's body hides the file from the transport.",
-        fix="Make the `*os.File` itself the request's `Body`. No wrapper but `io.NopCloser` is "
+        "go-request-body-wrapper",
+        "the request's body hides the file from the transport",
+        "Make the `*os.File` itself the request's `Body`. No wrapper but `io.NopCloser` is "
         "seen through.",
-        proof=_PROOF,
+        evidence=_hides("source", "net/http.(*transferWriter).writeBody"),
     ),
     Cause(
-        id="go-incoming-body",
-        program="Go",
-        when=_is("incoming_body"),
-        why="The `Body` of a request or a response cannot be spliced: net/http reads it through "
-        "a buffer of its own.",
-        fix="In a server, hijack the connection, drain its buffer, and `io.CopyN` the rest from "
+        "go-incoming-body",
+        "net/http reads the `Body` of a request or a response through a buffer of its own",
+        "In a server, hijack the connection, drain its buffer, and `io.CopyN` the rest from "
         "the connection. Splicing to a file needs Go 1.22 or later.",
-        proof=_PROOF,
+        evidence=_is("incoming_body"),
     ),
     Cause(
-        id="go-no-splice-to-file",
-        program="Go",
-        when=_is("old_release"),
-        why="This release of Go cannot splice from a connection to a file.",
-        fix="Build with Go 1.22 or later.",
-        proof=_PROOF,
+        "go-no-splice-to-file",
+        "this release of Go cannot splice from a connection to a file",
+        "Build with Go 1.22 or later.",
+        evidence=_is("old_release"),
     ),
     Cause(
-        id="go-http-fs",
-        program="Go",
-        when=_is("http_fs"),
-        why="`http.FS`, which `http.FileServerFS` and `http.ServeFileFS` use too, wraps each file.",
-        fix="Serve files on disk with `http.FileServer(http.Dir(path))` or `http.ServeFile`.",
-        proof=_PROOF,
+        "go-http-fs",
+        "`http.FS`, which `http.FileServerFS` and `http.ServeFileFS` use too, wraps each file",
+        "Serve files on disk with `http.FileServer(http.Dir(path))` or `http.ServeFile`.",
+        evidence=_is("http_fs"),
     ),
     Cause(
-        id="go-served-wrapper",
-        program="Go",
-        when=_is("source", "net/http.serveContent", "io.CopyN"),
-        why="`http.ServeContent` or `io.CopyN` was given a wrapper, and not the file or the "
-        "connection.",
-        fix="Pass the `*os.File` or the connection itself; with `http.FileServer`, return it from "
+        "go-served-wrapper",
+        "`http.ServeContent` or `io.CopyN` is given a wrapper, and not the file or the connection",
+        "Pass the `*os.File` or the connection itself; with `http.FileServer`, return it from "
         "`Open`. No method on the wrapper helps, since an `io.LimitReader` is put around it.",
-        proof=_PROOF,
+        evidence=_hides("source", "net/http.serveContent", "io.CopyN"),
     ),
     Cause(
-        id="go-source-wrapper",
-        program="Go",
-        when=_is("source"),
-        why="A wrapper hides the source from `io.Copy`.",
-        fix="Pass the `*os.File` or the connection itself. Count with the number that `io.Copy` "
-        "returns, and bound with one `io.LimitReader`. If the wrapper must stay, give it a "
-        "`WriteTo` method that copies from what it wraps.",
-        proof="test_fixes.py::test_go_fixes",
+        "go-source-wrapper",
+        "a wrapper hides the source from `io.Copy`",
+        f"Pass the `*os.File` or the connection itself. {_COUNTING} If the wrapper must stay, "
+        "give it a `WriteTo` method that copies from what it wraps.",
+        evidence=_hides("source"),
+        hint=lambda facts: obstacle(facts) == "source" and facts.was_fast,
     ),
     Cause(
-        id="go-gin",
-        program="Go, gin",
-        when=_gin,
-        why="gin's response writer has no `ReadFrom`, so nothing behind gin can use sendfile.",
-        fix="Serve the files from an `http.ServeMux` in front of the gin engine.",
-        proof="test_go_causes.py::test_frameworks",
+        "go-gin",
+        "gin's response writer has no `ReadFrom`, so nothing behind gin can use sendfile",
+        "Serve the files from an `http.ServeMux` in front of the gin engine.",
+        evidence=_gin,
     ),
     Cause(
-        id="go-response-wrapper",
-        program="Go",
-        when=_response_writer,
-        why="A wrapper around the `http.ResponseWriter` has no `ReadFrom`.",
-        fix=_READ_FROM,
-        proof=_PROOF,
+        "go-response-wrapper",
+        "a wrapper around the `http.ResponseWriter` does not pass `ReadFrom` on",
+        "Give the wrapper a `ReadFrom` method that calls that of the `http.ResponseWriter` in it, "
+        "as in `w.ResponseWriter.(io.ReaderFrom).ReadFrom(r)`, or do not wrap this route.",
+        evidence=lambda facts: _in_a_response(facts) and _lacks_read_from(facts),
+        hint=_in_a_response,
     ),
     Cause(
-        id="go-destination-wrapper",
-        program="Go",
-        symptoms=["bounced"],
-        when=_is("destination"),
-        why="The destination of `io.Copy` has no `ReadFrom`.",
-        fix="Pass the connection or the file itself. Count with the number that `io.Copy` returns, "
-        "and bound with one `io.LimitReader`. If a wrapper must stay, give it a `ReadFrom` method "
-        "that calls the inner one's.",
-        proof="test_fixes.py::test_go_fixes",
+        "go-destination-wrapper",
+        "the destination of `io.Copy` has no `ReadFrom`",
+        f"Pass the connection or the file itself. {_COUNTING} If a wrapper must stay, give it a "
+        "`ReadFrom` method that calls the inner one's.",
+        evidence=_lacks_read_from,
+        hint=lambda facts: obstacle(facts) == "destination" and facts.was_fast,
     ),
     Cause(
-        id="go-compression",
-        program="Go",
-        when=_is("compression"),
-        why="The bytes are compressed or decompressed on the way.",
-        fix="Leave these files out of the compression, or store them in the form that is sent.",
-        proof=_PROOF,
+        "go-own-loop",
+        "the program reads and writes the bytes itself",
+        "Hand the file or the connection to `io.CopyN`, or the file to `http.ServeContent`.",
+        ["bounced"],
+        evidence=_is("own_loop"),
     ),
     Cause(
-        id="go-own-loop",
-        program="Go",
-        symptoms=["bounced"],
-        when=_is("own_loop"),
-        why="The program reads and writes the bytes itself.",
-        fix="Hand the file or the connection to `io.CopyN`, or the file to `http.ServeContent`.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="go-reverse-proxy",
-        program="Go",
-        when=_is("reverse_proxy"),
-        why="`httputil.ReverseProxy` always copies bodies.",
-        fix="Nothing can be done within httputil.ReverseProxy. Relay the TCP connections with "
+        "go-reverse-proxy",
+        "`httputil.ReverseProxy` always copies bodies",
+        "Nothing can be done within httputil.ReverseProxy. Relay the TCP connections with "
         "`io.Copy`, or use HAProxy.",
+        evidence=_is("reverse_proxy"),
         fixable=False,
     ),
     Cause(
-        id="go-http2",
-        program="Go",
-        when=_is("http2"),
-        why="Go's HTTP/2 builds every frame in user space.",
-        fix="Nothing can be done within HTTP/2. Send bulk data over HTTP/1.1.",
+        "go-http2",
+        "Go's HTTP/2 builds every frame in user space",
+        "Nothing can be done within HTTP/2. Send bulk data over HTTP/1.1.",
+        evidence=_is("http2"),
         fixable=False,
     ),
 )

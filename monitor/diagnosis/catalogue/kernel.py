@@ -1,44 +1,49 @@
 """Fast calls that the kernel refuses."""
 
-from fastpath.monitor.diagnosis.catalogue.cause import Cause
+from collections.abc import Sequence
+
+from fastpath.monitor.diagnosis.catalogue.cause import Cause, Test
 from fastpath.monitor.diagnosis.facts import Facts
 
 
-def applies(facts: Facts) -> bool:
+def causes(facts: Facts) -> Sequence[Cause]:
     """Calls are counted by process, and a copy through a wrapper never made one."""
     wrapped = facts.culprit and (facts.culprit.wrapper or facts.culprit.wrapped_in)
-    return facts.errno is not None and facts.is_faulty and not wrapped
+    return () if wrapped else CAUSES
+
+
+def _refused(*errnos: str) -> Test:
+    return lambda facts: facts.errno in errnos
+
+
+def _only_refused(*errnos: str) -> Test:
+    """Where fast calls work too, the refusal may be of another file than those that are copied."""
+    return lambda facts: facts.errno in errnos and not any(call.bytes for call in facts.attempts)
+
+
+def _refusal(id: str, claim: str, fix: str, *errnos: str) -> Cause:
+    return Cause(id, claim, fix, evidence=_only_refused(*errnos), hint=_refused(*errnos))
 
 
 CAUSES = (
-    Cause(
-        id="refused-descriptors",
-        program="Any",
-        when=lambda facts: facts.errno in ("EINVAL", "EBADF"),
-        why="The fast call does not work on these descriptors.",
-        fix="Open the destination without O_APPEND. If it has none, the file system cannot splice.",
-        proof="test_fixes.py::test_a_refused_call",
+    _refusal(
+        "refused-descriptors",
+        "the fast call does not work on these descriptors",
+        "Look for O_APPEND on the destination, and for a file system that cannot splice.",
+        "EINVAL",
+        "EBADF",
     ),
-    Cause(
-        id="refused-across-file-systems",
-        program="Any",
-        when=lambda facts: facts.errno == "EXDEV",
-        why="copy_file_range cannot cross these file systems.",
-        fix="Keep both files on one file system, or use sendfile.",
-        proof="test_server_causes.py::test_the_cause_is_named_and_its_fix_works",
+    _refusal(
+        "refused-across-file-systems",
+        "copy_file_range cannot cross these file systems",
+        "Keep both files on one file system, or use sendfile.",
+        "EXDEV",
     ),
-    Cause(
-        id="refused-by-sandbox",
-        program="Any",
-        when=lambda facts: facts.errno in ("ENOSYS", "EPERM"),
-        why="The fast call is forbidden or filtered out.",
-        fix="Allow it in the seccomp profile, or in the unit's SystemCallFilter.",
-        proof="test_server_causes.py::test_the_cause_is_named_and_its_fix_works",
-    ),
-    Cause(
-        id="refused",
-        program="Any",
-        why="The program copies because its fast call fails.",
-        fix="Find out why the kernel refuses: `strace -f -Z` shows the failing call.",
+    _refusal(
+        "refused-by-sandbox",
+        "the fast call is forbidden or filtered out",
+        "Look for it in the seccomp profile, and in the unit's SystemCallFilter.",
+        "ENOSYS",
+        "EPERM",
     ),
 )

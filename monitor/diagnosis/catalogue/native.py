@@ -1,64 +1,71 @@
 """C, C++ and Rust."""
 
-from fastpath.monitor.diagnosis.catalogue.cause import Cause
+from collections.abc import Sequence
+
+from fastpath.monitor.diagnosis.catalogue.cause import RELAYS, SAVES, SENDS, Cause
 from fastpath.monitor.diagnosis.facts import Facts
+from fastpath.monitor.records import Route
 
 
-def applies(facts: Facts) -> bool:
-    return facts.runtime in ("native", "rust")
+def causes(facts: Facts) -> Sequence[Cause]:
+    return CAUSES if facts.runtime in ("native", "rust") else ()
+
+
+def _in_rusts_copy(facts: Facts) -> bool:
+    return facts.shows("std::io::copy")
+
+
+def _may_be_the_only_path(facts: Facts) -> bool:
+    """In a binary that has been fast, the loop is a fallback, and something else chose it."""
+    is_same_binary = facts.was_fast and "binary" not in facts.changed
+    return bool(facts.culprit and facts.culprit.caller) and not is_same_binary
+
+
+def _is_in_own_source(facts: Facts) -> bool:
+    """Packages come without debug information, so whoever has a line built the program."""
+    has_line = facts.culprit and facts.culprit.location
+    return bool(has_line) and _may_be_the_only_path(facts) and not facts.attempts
+
+
+def _loop(id: str, routes: Sequence[Route], call: str) -> Cause:
+    return Cause(
+        id,
+        "code of your own reads the bytes and writes them on unchanged",
+        f"Move them with {call} instead.",
+        ["bounced"],
+        routes,
+        evidence=_is_in_own_source,
+        hint=_may_be_the_only_path,
+    )
 
 
 CAUSES = (
     Cause(
-        id="rust-send-loop",
-        program="Rust",
-        symptoms=["bounced"],
-        routes=["file_to_socket"],
-        when=lambda facts: facts.runtime == "rust" or (facts.toolchain or "").startswith("rustc"),
-        why="Rust's `io::copy` sent a plain `File` to a socket with sendfile in 1.63, but no "
-        "longer does, and no loop or wrapper ever did.",
-        fix="Call sendfile(2) on the two descriptors, as the `libc`, `nix` and `rustix` crates "
-        "allow.",
-        proof="test_native.py::test_rust",
+        "rust-send-loop",
+        "Rust's `io::copy` does not use sendfile for a socket, as it did for a bare `File` in 1.63",
+        "Call sendfile(2) on the two descriptors, as the `libc`, `nix` and `rustix` crates allow.",
+        ["bounced"],
+        SENDS,
+        evidence=_in_rusts_copy,
     ),
     Cause(
-        id="rust-wrapped",
-        program="Rust",
-        symptoms=["bounced"],
-        routes=["socket_to_socket", "socket_to_file", "file_to_file"],
-        when=lambda facts: facts.shows("std::io::copy"),
-        why="Rust's `io::copy` stays in the kernel only between the standard library's own types.",
-        fix="Pass it the `File` or `TcpStream` itself. To count bytes, use the number that it "
-        "returns; to bound them, use `take`.",
-        proof="test_native.py::test_rust_between_files",
+        "rust-no-splice",
+        "Rust's `io::copy` splices from a socket only into a pipe",
+        "Move the bytes with splice(2) through a pipe, as the `nix` and `rustix` crates allow.",
+        ["bounced"],
+        RELAYS,
+        evidence=_in_rusts_copy,
     ),
     Cause(
-        id="native-send-loop",
-        program="C and the like",
-        symptoms=["bounced"],
-        routes=["file_to_socket"],
-        why="A loop reads the file and writes it to the socket.",
-        fix="If the program is yours, replace the loop with sendfile(2). Otherwise look for a "
-        "sendfile setting.",
-        proof="test_fixes.py::test_native",
+        "rust-wrapped",
+        "a wrapper hides a `File` from Rust's `io::copy`",
+        "Pass it the `File` itself. To count bytes, use the number that it returns; to bound "
+        "them, use `take`.",
+        ["bounced"],
+        SAVES,
+        evidence=lambda facts: _in_rusts_copy(facts) and not facts.attempts,
     ),
-    Cause(
-        id="native-relay",
-        program="C and the like",
-        symptoms=["bounced"],
-        routes=["socket_to_socket", "socket_to_file"],
-        why="A loop reads the socket and writes the bytes on.",
-        fix="If the program is yours, replace the loop with splice(2) through a pipe. Otherwise "
-        "look for a splice setting.",
-        proof="test_fixes.py::test_native",
-    ),
-    Cause(
-        id="native-file-copy",
-        program="C and the like",
-        symptoms=["bounced"],
-        routes=["file_to_file"],
-        why="A loop reads one file and writes another.",
-        fix="If the program is yours, replace the loop with copy_file_range(2).",
-        proof="test_fixes.py::test_native",
-    ),
+    _loop("native-send-loop", SENDS, "sendfile(2)"),
+    _loop("native-relay", RELAYS, "splice(2), through a pipe,"),
+    _loop("native-file-copy", SAVES, "copy_file_range(2)"),
 )

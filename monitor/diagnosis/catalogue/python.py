@@ -1,17 +1,35 @@
 """CPython, and its WSGI and ASGI servers."""
 
-from fastpath.monitor.diagnosis.catalogue.cause import Cause
+from collections.abc import Sequence
+
+from fastpath.monitor.diagnosis import compression
+from fastpath.monitor.diagnosis.catalogue.cause import NOT_FAST, RELAYS, SAVES, SENDS, Cause, always
 from fastpath.monitor.diagnosis.facts import Facts
 from fastpath.monitor.diagnosis.runtimes import python
 
+_RANGES = (
+    "Let nginx in front answer ranges, with `X-Accel-Redirect`. Or seek the file yourself, set "
+    "`Content-Length` and `Content-Range`, and return it in `wsgi.file_wrapper`."
+)
 
-def applies(facts: Facts) -> bool:
-    return facts.runtime == "python" and not facts.compresses
+
+def causes(facts: Facts) -> Sequence[Cause]:
+    is_plain = facts.is_faulty and not compression.is_seen(facts)
+    return CAUSES if facts.runtime == "python" and is_plain else ()
 
 
-def _is_hidden(facts: Facts) -> bool:
-    body = python.body_of(facts)
-    return bool(body and not body.offered)
+def _hider(facts: Facts) -> str:
+    """Where the iterator is that a WSGI server gets in place of the file."""
+    culprit = facts.culprit if python.body_of(facts) else None
+    return (culprit and culprit.wrapper and culprit.location) or ""
+
+
+def _is_range(facts: Facts) -> bool:
+    return "/werkzeug/wsgi.py" in _hider(facts)
+
+
+def _skips_by_reading(facts: Facts) -> bool:
+    return _is_range(facts) and python.is_in(facts, "_next_chunk", "_first_iteration")
 
 
 def _is_declined(facts: Facts) -> bool:
@@ -19,89 +37,126 @@ def _is_declined(facts: Facts) -> bool:
     return bool(body and body.offered)
 
 
-def _is_sentry(facts: Facts) -> bool:
-    return bool(facts.culprit and "/sentry_sdk/" in (facts.culprit.location or ""))
+def _is_uwsgi(facts: Facts) -> bool:
+    return (facts.program or "").startswith("uwsgi")
+
+
+def _may_be_wsgi(facts: Facts) -> bool:
+    return facts.program == "gunicorn" or _is_uwsgi(facts) or bool(python.body_of(facts))
+
+
+def _is_own_copy(facts: Facts) -> bool:
+    is_unchanged = facts.symptom == "bounced"
+    return is_unchanged and python.is_own_code(facts.culprit) and not facts.errno
+
+
+def _lacks_asyncios_loop(facts: Facts) -> bool:
+    return not python.is_in(facts, r"/asyncio/base_events\.py:\S+")
+
+
+def _aiohttp_falls_back(facts: Facts) -> bool:
+    """It does so to compress too, which does not bounce."""
+    falls_back = python.is_in(facts, r"/aiohttp/\S+_sendfile_fallback")
+    return falls_back and facts.symptom == "bounced" and _lacks_asyncios_loop(facts)
+
+
+def _is_offered_no_wrapper(facts: Facts) -> bool:
+    """Werkzeug uses its own file wrapper only if the server has none."""
+    return _is_uwsgi(facts) and python.is_in(facts, r"/werkzeug/wsgi\.py:FileWrapper\.__next__")
 
 
 CAUSES = (
     Cause(
-        id="asgi-no-sendfile",
-        program="uvicorn and other ASGI servers",
-        routes=["file_to_socket"],
-        when=python.is_asgi,
-        why="This ASGI server has no sendfile, whatever the application does.",
-        fix="Hand these files to a server that has: a WSGI worker of gunicorn, or nginx in front.",
-        proof="test_python.py::test_an_asgi_server",
+        "asgi-no-sendfile",
+        "the files go through an ASGI server such as uvicorn, which has no sendfile",
+        "Hand them to a server that has: a WSGI worker of gunicorn, or nginx in front.",
+        NOT_FAST,
+        SENDS,
+        evidence=python.is_asgi,
     ),
     Cause(
-        id="wsgi-sentry",
-        program="gunicorn",
-        routes=["file_to_socket"],
-        when=_is_sentry,
-        why="sentry-sdk wraps every response that has no `fileno`, which hides the file from the "
-        "server.",
-        fix="With a current sentry-sdk, set `gunicorn.http.wsgi.FileWrapper.fileno = lambda self: "
+        "werkzeug-range-skip",
+        "Werkzeug's range wrapper hides the file from the server, and reads it from the start up "
+        "to each offset, since the server's file wrapper cannot seek",
+        _RANGES,
+        NOT_FAST,
+        SENDS,
+        evidence=_skips_by_reading,
+    ),
+    Cause(
+        "wsgi-sentry",
+        "sentry-sdk wraps every response that has no `fileno`, which hides the file",
+        "With a current sentry-sdk, set `gunicorn.http.wsgi.FileWrapper.fileno = lambda self: "
         "self.filelike.fileno()` at start-up, and it lets files pass.",
-        proof="test_python.py::test_what_hides_the_file_from_gunicorn",
+        routes=SENDS,
+        evidence=lambda facts: "/sentry_sdk/" in _hider(facts),
     ),
     Cause(
-        id="wsgi-file-hidden",
-        program="gunicorn",
-        routes=["file_to_socket"],
-        when=_is_hidden,
-        why="The server gets an iterator, and can use sendfile only on its own "
-        "`wsgi.file_wrapper`.",
-        fix="Return the file with `send_file`, `FileResponse` or `wsgi.file_wrapper`, and not from "
-        "a generator. Have each middleware return a file wrapper as it is.",
-        proof="test_python.py::test_what_hides_the_file_from_gunicorn",
+        "uwsgi-no-file-wrapper",
+        "uWSGI runs with `wsgi-disable-file-wrapper`",
+        "Remove that option.",
+        routes=SENDS,
+        evidence=_is_offered_no_wrapper,
+        hint=_is_uwsgi,
     ),
     Cause(
-        id="gunicorn-no-sendfile",
-        program="gunicorn",
-        routes=["file_to_socket"],
-        when=_is_declined,
-        why="gunicorn gets the file, and copies it when sendfile is switched off, when it does TLS "
-        "itself, or when the file object has no `fileno`.",
-        fix="Remove `--no-sendfile` and `SENDFILE=0`, leave TLS to a server in front, and pass the "
-        "real file.",
-        proof="test_python.py::test_gunicorn_with_sendfile_off",
+        "gunicorn-no-sendfile",
+        "gunicorn is given the file, and declines to use sendfile",
+        "Look for `--no-sendfile`, `SENDFILE=0`, a `sendfile` line in its config file (even "
+        "`True` turns it off), and a file object that has no `fileno`.",
+        routes=SENDS,
+        evidence=_is_declined,
+        hint=lambda facts: facts.program == "gunicorn",
     ),
     Cause(
-        id="gunicorn-copies",
-        program="gunicorn",
-        routes=["file_to_socket"],
-        when=lambda facts: facts.program == "gunicorn" and not facts.culprit,
-        why="gunicorn uses sendfile only in a WSGI worker, and only on its own "
-        "`wsgi.file_wrapper`.",
-        fix="`--python-stacks` shows which is missing. Look for an ASGI worker class such as "
-        "uvicorn's, for `--no-sendfile`, and for a middleware or generator around the response.",
-        proof="test_python.py::test_what_hides_the_file_from_gunicorn",
+        "werkzeug-range",
+        "these are range requests to Flask, and Werkzeug's range wrapper hides the file",
+        _RANGES,
+        NOT_FAST,
+        SENDS,
+        evidence=_is_range,
+        hint=_may_be_wsgi,
     ),
     Cause(
-        id="python-send-loop",
-        program="Python",
-        symptoms=["bounced"],
-        routes=["file_to_socket"],
-        why="The file is read into Python and written out again.",
-        fix="Send the file with socket.sendfile(file) or loop.sendfile, in place of "
-        "shutil.copyfileobj or a loop. Pass the real file, or give its wrapper a fileno method.",
-        proof="test_fixes.py::test_python",
+        "wsgi-file-hidden",
+        "a middleware or a generator stands between the server and its `wsgi.file_wrapper`",
+        "Have each middleware pass a file wrapper on as it is, and return no file from a "
+        "generator.",
+        routes=SENDS,
+        evidence=_hider,
+        hint=_may_be_wsgi,
     ),
     Cause(
-        id="python-relay",
-        program="Python",
-        routes=["socket_to_socket", "socket_to_file"],
-        why="The socket is read into Python and written out again.",
-        fix="Move the bytes with os.splice through a pipe.",
-        proof="test_fixes.py::test_python",
+        "python-send-loop",
+        "the file is read into Python and written out unchanged",
+        "Give socket.sendfile or loop.sendfile the real file, or a wrapper with a fileno method.",
+        ["bounced"],
+        SENDS,
+        evidence=lambda facts: _is_own_copy(facts) and not _may_be_wsgi(facts),
+        hint=lambda facts: not _may_be_wsgi(facts),
     ),
     Cause(
-        id="python-file-copy",
-        program="Python",
-        routes=["file_to_file"],
-        why="The file is copied through Python.",
-        fix="Copy with shutil.copyfile or os.copy_file_range, in place of shutil.copyfileobj or a "
-        "loop.",
-        proof="test_fixes.py::test_python",
+        "uvloop-no-sendfile",
+        "the event loop is one without sendfile, such as uvloop",
+        "Serve the files on asyncio's own loop.",
+        routes=SENDS,
+        evidence=_aiohttp_falls_back,
+        hint=lambda facts: not _may_be_wsgi(facts) and _lacks_asyncios_loop(facts),
+    ),
+    Cause(
+        "python-relay",
+        "the socket is read into Python and written out unchanged",
+        "Move the bytes with os.splice through a pipe.",
+        routes=RELAYS,
+        evidence=_is_own_copy,
+        hint=always,
+    ),
+    Cause(
+        "python-file-copy",
+        "the file is copied through Python unchanged",
+        "Copy with shutil.copyfile or os.copy_file_range.",
+        routes=SAVES,
+        evidence=_is_own_copy,
+        hint=always,
     ),
 )

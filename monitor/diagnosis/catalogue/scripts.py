@@ -1,70 +1,70 @@
 """Node, Ruby and PHP."""
 
-from fastpath.monitor.diagnosis.catalogue.cause import Cause
+from collections.abc import Sequence
+
+from fastpath.monitor.diagnosis.catalogue.cause import NOT_FAST, RELAYS, SAVES, SENDS, Cause, always
 from fastpath.monitor.diagnosis.facts import Facts
 
-_PROOF = "test_server_causes.py::test_the_cause_is_named_and_its_fix_works"
-_HAND_OVER = "Answer with an `X-Accel-Redirect` header, so that nginx in front sends the file."
+_HAND_OVER = "an `X-Accel-Redirect` header, so that nginx in front sends the file."
 
 
-def applies(facts: Facts) -> bool:
-    return facts.runtime in ("node", "ruby", "php") and facts.is_faulty
+def causes(facts: Facts) -> Sequence[Cause]:
+    return _OF_RUNTIME.get(facts.runtime or "", ()) if facts.is_faulty else ()
 
 
-CAUSES = (
-    Cause(
-        id="ruby-send-loop",
-        program="Ruby",
-        symptoms=["bounced", "rebuffered", "from_memory"],
-        routes=["file_to_socket", "file_to_file"],
-        when=lambda facts: facts.runtime == "ruby" and not facts.compresses,
-        why="The file passes through Ruby strings.",
-        fix="Copy with `IO.copy_stream(file, destination)`, and pass it the real `File` and `IO`.",
-        proof=_PROOF,
+def _never_was_fast(facts: Facts) -> bool:
+    """Otherwise an extension has what the runtime lacks."""
+    return not facts.was_fast and not facts.attempts
+
+
+_OF_RUNTIME = {
+    "ruby": (
+        Cause(
+            "ruby-send-loop",
+            "the file passes through Ruby strings, or a wrapper hides it from `IO.copy_stream`",
+            "Give `IO.copy_stream` the real `File` and `IO`.",
+            NOT_FAST,
+            (*SENDS, *SAVES),
+        ),
     ),
-    Cause(
-        id="php-send",
-        program="PHP",
-        symptoms=["bounced", "rebuffered", "from_memory"],
-        routes=["file_to_socket"],
-        when=lambda facts: facts.runtime == "php",
-        why="PHP has no sendfile: even `readfile` maps or reads the file.",
-        fix=_HAND_OVER,
-        proof=_PROOF,
+    "php": (
+        Cause(
+            "php-send",
+            "PHP sends the file itself; before 8.6, even `readfile` maps or reads it",
+            f"Answer with {_HAND_OVER}",
+            NOT_FAST,
+            SENDS,
+        ),
+        Cause(
+            "php-file-copy",
+            "the file passes through PHP strings, or PHP is older than 8.2",
+            "Copy with `copy` or `stream_copy_to_stream`, on 8.2 or later.",
+            routes=SAVES,
+        ),
     ),
-    Cause(
-        id="php-file-copy",
-        program="PHP",
-        routes=["file_to_file"],
-        when=lambda facts: facts.runtime == "php" and not facts.compresses,
-        why="The file passes through PHP strings.",
-        fix="Copy with `copy` or `stream_copy_to_stream`, on PHP 8.2 or later.",
-        proof=_PROOF,
+    "node": (
+        Cause(
+            "node-send",
+            "the files go through Node's own sockets, which have no sendfile",
+            f"Nothing can be done within Node. Answer with {_HAND_OVER}",
+            routes=SENDS,
+            evidence=_never_was_fast,
+            hint=always,
+        ),
+        Cause(
+            "node-file-copy",
+            "the file passes unchanged through Node's streams or buffers",
+            "Copy with `fs.copyFile`.",
+            routes=SAVES,
+        ),
+        Cause(
+            "script-relay",
+            "Node has no splice",
+            "Nothing can be done within Node. Let HAProxy relay the bulk data.",
+            routes=RELAYS,
+            evidence=_never_was_fast,
+            fixable=False,
+        ),
     ),
-    Cause(
-        id="node-send",
-        program="Node",
-        routes=["file_to_socket"],
-        when=lambda facts: facts.runtime == "node",
-        why="Node has no sendfile for sockets.",
-        fix=f"Nothing can be done within Node. {_HAND_OVER}",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="node-file-copy",
-        program="Node",
-        routes=["file_to_file"],
-        when=lambda facts: facts.runtime == "node" and not facts.compresses,
-        why="The file passes through Node's buffers.",
-        fix="Copy with `fs.copyFile`.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="script-relay",
-        program="Node, PHP or Ruby",
-        routes=["socket_to_socket", "socket_to_file"],
-        why="This runtime has no splice.",
-        fix="Nothing can be done within it. Let HAProxy relay the bulk data.",
-        fixable=False,
-    ),
-)
+}
+CAUSES = tuple(cause for causes in _OF_RUNTIME.values() for cause in causes)

@@ -1,230 +1,202 @@
 """Packaged servers, whose operators change settings and not code."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from fastpath.monitor.diagnosis.catalogue.cause import Cause
-from fastpath.monitor.diagnosis.facts import Facts
+from fastpath.monitor.diagnosis import compression
+from fastpath.monitor.diagnosis.catalogue.cause import (
+    COPIED,
+    NOT_FAST,
+    RELAYS,
+    SENDS,
+    Cause,
+    always,
+)
+from fastpath.monitor.diagnosis.facts import Facts, Symptom
 
-_PROOF = "test_server_causes.py::test_the_cause_is_named_and_its_fix_works"
-_NAMES = {"apache2": "apache", "httpd": "apache", "lighttpd": "lighttpd", "vsftpd": "vsftpd"}
-_CADDY = "caddyserver/caddy"
+_ALIASES = {"httpd": "apache", "smbd": "samba"}
+_CHANGED: tuple[Symptom, ...] = ("rebuffered", "from_memory")
 
 
 def server_of(facts: Facts) -> str | None:
-    program = facts.program or ""
+    """By its name before its runtime, which for Apache is that of whichever module it loads."""
     if facts.runtime in ("nginx", "haproxy"):
         return facts.runtime
     if facts.runtime == "go":
-        return "caddy" if program.startswith("caddy") or facts.shows(_CADDY) else None
-    if facts.runtime in (None, "native"):
-        return next((kind for start, kind in _NAMES.items() if program.startswith(start)), None)
-    return None
+        is_caddy = (facts.program or "").startswith("caddy") or facts.shows("caddyserver/caddy")
+        return "caddy" if is_caddy else None
+    names = (name for name in (*_OF_SERVER, *_ALIASES) if (facts.program or "").startswith(name))
+    return next((_ALIASES.get(name, name) for name in names), None)
 
 
-def applies(facts: Facts) -> bool:
-    return server_of(facts) is not None
+def causes(facts: Facts) -> Sequence[Cause]:
+    return _OF_SERVER.get(server_of(facts) or "", ())
 
 
-def _in(server: str, also: Callable[[Facts], object] = lambda _: True) -> Callable[[Facts], object]:
-    return lambda facts: server_of(facts) == server and also(facts)
+def _encodes(facts: Facts) -> bool:
+    return facts.shows("caddyhttp/encode.") and compression.is_seen(facts)
 
 
-def _served_files(facts: Facts) -> bool:
-    return facts.before is not None and facts.before.route == "file_to_socket"
-
-
-def _reframes(facts: Facts) -> bool:
-    """It rebuilds the messages, or it stopped splicing without being touched."""
-    return facts.symptom == "rebuffered" or (facts.before is not None and not facts.changed)
-
-
-_NGINX = (
-    Cause(
-        id="nginx-cache-bypass",
-        program="nginx",
-        routes=["socket_to_socket", "socket_to_file"],
-        when=_in("nginx", _served_files),
-        why="What nginx sent from files now comes from an upstream, as when its cache is bypassed.",
-        fix="Look for `proxy_cache_bypass`, `proxy_no_cache` or a new `proxy_pass`, and for "
-        "`Cache-Control`, `Set-Cookie` or `Vary` in the upstream's replies. "
-        "`$upstream_cache_status` in the log tells which.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="nginx-proxy",
-        program="nginx",
-        routes=["socket_to_socket", "socket_to_file"],
-        when=_in("nginx"),
-        why="nginx never splices what it proxies or spools.",
-        fix="Let it send from disk, with `proxy_cache`, `root` or `X-Accel-Redirect`. If the "
-        "bytes must be relayed, use HAProxy.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="nginx-gzip",
-        program="nginx",
-        when=_in("nginx", lambda facts: facts.compresses),
-        why="nginx compresses each reply as it sends it.",
-        fix="Compress the files in advance and set `gzip_static on;`, or set `gzip off;` for them.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="nginx-body-filter",
-        program="nginx",
-        symptoms=["read_as_well"],
-        when=_in("nginx"),
-        why="A body filter reads every byte before nginx calls sendfile.",
-        fix="Turn off `sub_filter`, `ssi` or `charset` recoding for large files, by location or "
-        "with `sub_filter_types` and `ssi_types`.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="nginx-sendfile-off",
-        program="nginx",
-        symptoms=["bounced"],
-        routes=["file_to_socket"],
-        when=_in("nginx"),
-        why="nginx sends these files through its output buffers, as it does with `sendfile off` "
-        "or above the `directio` size.",
-        fix="Set `sendfile on;` and `directio off;`, and check that no location overrides them.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="nginx-transforms",
-        program="nginx",
-        symptoms=["rebuffered"],
-        routes=["file_to_socket"],
-        when=_in("nginx"),
-        why="nginx changes the bytes without making them smaller.",
-        fix="Set `gzip off;` for files that are compressed already, and look for another body "
-        "filter or HTTP/2. TLS without kTLS copies too.",
-        proof=_PROOF,
-    ),
+_HTTP2 = Cause(
+    "http2",
+    "clients now use HTTP/2, whose frames the server builds in user space",
+    "Serve bulk data over HTTP/1.1.",
+    NOT_FAST,
+    hint=lambda facts: facts.is_faulty,
 )
-_HAPROXY = (
-    Cause(
-        id="haproxy-compression",
-        program="HAProxy",
-        when=_in("haproxy", lambda facts: facts.compresses),
-        why="HAProxy compresses the replies, and cannot splice what it changes.",
-        fix="Leave bulk content out of `compression type`, or let the origin compress it.",
-        proof=_PROOF,
+_OF_SERVER: dict[str, Sequence[Cause]] = {
+    "nginx": (
+        Cause(
+            "nginx-cache-bypass",
+            "what nginx sent from files now comes from an upstream",
+            "Look for `proxy_cache_bypass`, `proxy_no_cache` or a new `proxy_pass`, and for "
+            "`Cache-Control`, `Set-Cookie` or `Vary` in the upstream's replies. "
+            "`$upstream_cache_status` in the log tells which.",
+            routes=["socket_to_socket"],
+            evidence=lambda facts: facts.before and facts.before.route == "file_to_socket",
+        ),
+        Cause(
+            "nginx-proxy",
+            "nginx never splices what it proxies or spools",
+            "Only what it sends from disk can be fast: hits of `proxy_cache`, and files under "
+            "`root` or `X-Accel-Redirect`. If the bytes must be relayed, use HAProxy.",
+            routes=RELAYS,
+            evidence=always,
+        ),
+        Cause(
+            "nginx-sendfile-off",
+            "`sendfile` is off for these files, or `directio` applies to them (`nginx -T` shows "
+            "every location)",
+            "Give them `sendfile on;` and `directio off;`.",
+            ["bounced"],
+            SENDS,
+        ),
+        Cause(
+            "nginx-gzip",
+            "`gzip_types`, or another compressor's, covers these files",
+            "Leave them out, or compress them in advance for `gzip_static`.",
+            _CHANGED,
+            SENDS,
+            hint=lambda facts: facts.is_faulty,
+        ),
+        Cause(
+            "nginx-body-filter",
+            "`sub_filter`, `ssi` or `charset` recoding applies to these files",
+            "Leave them out, by location or with `sub_filter_types` and `ssi_types`.",
+            (*COPIED, "read_as_well"),
+            SENDS,
+        ),
     ),
-    Cause(
-        id="haproxy-chunked",
-        program="HAProxy",
-        when=_in("haproxy", _reframes),
-        why="HAProxy cannot splice these messages. The usual reason is an origin that sends "
-        "chunked replies.",
-        fix="Make the origin send `Content-Length`, and keep `option splice-response`. If it does, "
-        "look for a filter or HTTP/2, and for a `maxpipes` that is used up.",
-        proof=_PROOF,
+    "haproxy": (
+        Cause(
+            "haproxy-compression",
+            "`compression type`, or another filter, covers these replies",
+            "Leave bulk content out of it.",
+            ["rebuffered"],
+        ),
+        Cause(
+            "haproxy-no-splice",
+            "this proxy lacks `option splice-response` (`splice-request` for uploads), or "
+            "`nosplice` or a used-up `maxpipes` overrides it",
+            "Give it the option, and pipes enough.",
+        ),
+        Cause(
+            "haproxy-chunked",
+            "the origin sends chunked replies, which HAProxy splices only from 2.9 on",
+            "Make the origin send `Content-Length`, or upgrade HAProxy.",
+        ),
+        _HTTP2,
     ),
-    Cause(
-        id="haproxy-no-splice",
-        program="HAProxy",
-        when=_in("haproxy"),
-        why="HAProxy relays these bytes through its own buffers.",
-        fix="Set `option splice-response` (and `option splice-request` for uploads), and remove "
-        "`nosplice` and any filter.",
-        proof=_PROOF,
+    "apache": (
+        Cause(
+            "apache-sendfile-off",
+            "`EnableSendfile` is `Off` for these files, by default or in a `<Directory>` or "
+            "`.htaccess`",
+            "Turn it on for them.",
+            NOT_FAST,
+            SENDS,
+        ),
+        Cause(
+            "apache-deflate",
+            "an output filter, such as `DEFLATE`, `INCLUDES` or `RATE_LIMIT`, applies to them",
+            "Leave these files out of it.",
+            NOT_FAST,
+            SENDS,
+        ),
+        _HTTP2,
     ),
-    Cause(
-        id="haproxy-small-pipes",
-        program="HAProxy",
-        symptoms=["small_splices"],
-        when=_in("haproxy"),
-        why="The pipe is small, or the peer sends only a little at a time.",
-        fix="Raise `tune.pipesize`, for example to 1048576.",
-        proof="test_fixes.py::test_haproxy",
+    "lighttpd": (
+        Cause(
+            "lighttpd-backend",
+            "`server.network-backend` is not `sendfile`, or `deflate.mimetypes` covers these files",
+            "Remove the first, or leave them out of the second.",
+            NOT_FAST,
+            SENDS,
+        ),
+        _HTTP2,
     ),
-)
-_OTHERS = (
-    Cause(
-        id="apache-deflate",
-        program="Apache httpd",
-        when=_in("apache", lambda facts: facts.compresses),
-        why="Apache compresses each reply as it sends it.",
-        fix="Leave these files out of the `DEFLATE` or `BROTLI_COMPRESS` filter, and set "
-        "`EnableSendfile On`.",
-        proof=_PROOF,
+    "vsftpd": (
+        Cause(
+            "vsftpd-sendfile-off",
+            "`use_sendfile` is `NO`, or clients ask for ASCII mode",
+            "Remove that line, or have them ask for binary mode.",
+            routes=SENDS,
+        ),
     ),
-    Cause(
-        id="apache-sendfile-off",
-        program="Apache httpd",
-        symptoms=["from_memory", "bounced", "rebuffered"],
-        routes=["file_to_socket"],
-        when=_in("apache"),
-        why="Apache maps or reads a static file if `EnableSendfile` is `Off`, which is the "
-        "default, or if an output filter applies to it.",
-        fix="Set `EnableSendfile On`, and check that no `<Directory>` or `.htaccess` turns it off "
-        "or adds a filter such as `DEFLATE` or `INCLUDES`.",
-        proof=_PROOF,
+    "proftpd": (
+        Cause(
+            "proftpd-copies",
+            "`TransferRate`, `UseSendfile off`, ASCII mode or `MODE Z` applies to these "
+            "downloads, each of which rules out sendfile",
+            "Leave bulk downloads out of it.",
+            routes=SENDS,
+        ),
     ),
-    Cause(
-        id="lighttpd-deflate",
-        program="lighttpd",
-        when=_in("lighttpd", lambda facts: facts.compresses),
-        why="lighttpd compresses each reply as it sends it.",
-        fix="Set `deflate.cache-dir`, so that it sends the compressed copy from disk, or leave "
-        "these files out of `deflate.mimetypes`.",
+    "samba": (
+        Cause(
+            "samba-signing",
+            "these sessions are signed or encrypted (`smbstatus` shows it), which rules out "
+            "sendfile",
+            "Accept the copy, unless this network can do without `server signing` and "
+            "`smb encrypt`.",
+            NOT_FAST,
+            SENDS,
+        ),
+        Cause(
+            "samba-aio",
+            "`testparm -v` shows an `aio read size` above 0, as by default, or no `use sendfile`",
+            "Give the share both `aio read size = 0` and `use sendfile = yes`.",
+            NOT_FAST,
+            SENDS,
+        ),
     ),
-    Cause(
-        id="lighttpd-backend",
-        program="lighttpd",
-        symptoms=["from_memory", "bounced", "rebuffered"],
-        routes=["file_to_socket"],
-        when=_in("lighttpd"),
-        why="lighttpd maps or reads a static file unless its network backend is sendfile.",
-        fix='Set `server.network-backend = "sendfile"`.',
-        proof=_PROOF,
+    "caddy": (
+        Cause(
+            "caddy-templates",
+            "Caddy's `templates` handler is in front of these files, and reads each into memory",
+            "Give `templates` a matcher that leaves the large files out, such as `/views/*`.",
+            NOT_FAST,
+            evidence=lambda facts: facts.shows("caddyhttp/templates."),
+            blames="caddyhttp/templates.",
+        ),
+        Cause(
+            "caddy-encode",
+            "Caddy's `encode` handler is in front of these files",
+            "Give `encode` a matcher that leaves the large files out. `file_server` can send "
+            "`precompressed` ones.",
+            evidence=_encodes,
+            hint=lambda facts: facts.shows("caddyhttp/encode."),
+            blames="caddyhttp/encode.(*Encode)",
+        ),
+        Cause(
+            "caddy-proxy",
+            "Caddy never splices what it proxies",
+            "Nothing can be done within `reverse_proxy`. Serve the files with `file_server`, or "
+            "relay with HAProxy.",
+            routes=["socket_to_socket"],
+            evidence=lambda facts: facts.shows("caddyhttp/reverseproxy."),
+            fixable=False,
+        ),
+        _HTTP2,
     ),
-    Cause(
-        id="vsftpd-sendfile-off",
-        program="vsftpd",
-        routes=["file_to_socket"],
-        when=_in("vsftpd"),
-        why="vsftpd reads a file itself if sendfile is off, and for TLS or ASCII transfers.",
-        fix="Set `use_sendfile=YES`, and have clients ask for binary mode.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="caddy-templates",
-        program="Caddy",
-        symptoms=["from_memory", "bounced", "rebuffered"],
-        when=_in("caddy", lambda facts: facts.shows("caddyhttp/templates.")),
-        blames="caddyhttp/templates.",
-        why="Caddy's `templates` handler is in front of these files, and reads each into memory.",
-        fix="Give `templates` a matcher that leaves the large files out, such as `/views/*`.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="caddy-encode",
-        program="Caddy",
-        when=_in("caddy", lambda facts: facts.shows("caddyhttp/encode.")),
-        blames="caddyhttp/encode.(*Encode)",
-        why="Caddy's `encode` handler is in front of these files.",
-        fix="Give `encode` a matcher that leaves the large files out. `file_server` can send "
-        "`precompressed` ones.",
-        proof=_PROOF,
-    ),
-    Cause(
-        id="caddy-proxy",
-        program="Caddy",
-        routes=["socket_to_socket"],
-        when=_in("caddy"),
-        why="Caddy never splices what it proxies.",
-        fix="Nothing can be done within `reverse_proxy`. Serve the files with `file_server`, or "
-        "relay with HAProxy.",
-        fixable=False,
-    ),
-    Cause(
-        id="caddy-handler",
-        program="Caddy",
-        routes=["file_to_socket"],
-        when=_in("caddy"),
-        why="Something in front of Caddy's `file_server` wraps the response or the connection.",
-        fix="Serve the large files from a route that has only `file_server`, over HTTP/1.1.",
-    ),
-)
-CAUSES = (*_NGINX, *_HAPROXY, *_OTHERS)
+}
+CAUSES = tuple({cause.id: cause for causes in _OF_SERVER.values() for cause in causes}.values())

@@ -1,6 +1,6 @@
 """How to read each runtime's stacks, with one module a runtime."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
 from fastpath.monitor.diagnosis.facts import Facts
@@ -15,6 +15,9 @@ NAMES: dict[Runtime | None, str] = {
     "ruby": "Ruby",
     "php": "PHP",
     "rust": "Rust",
+    "dotnet": ".NET",
+    "erlang": "Erlang",
+    "perl": "Perl",
     "nginx": "nginx",
     "haproxy": "HAProxy",
 }
@@ -23,12 +26,8 @@ NAMES: dict[Runtime | None, str] = {
 class Reader(Protocol):
     """What each module here provides."""
 
-    @property
-    def BUFFERS(self) -> Mapping[int, str]:
-        """What is known to copy in chunks of each size."""
-
     def culprit(self, facts: Facts) -> Culprit | None:
-        """The code to change, or None where the stacks do not show it."""
+        """The suspect, or None where the stacks do not show it."""
 
     def copier_of(self, stack: Stack) -> str | None:
         """The function that copies, by a name that the next build will have too."""
@@ -44,6 +43,9 @@ _READERS: dict[Runtime | None, Reader] = {
     "node": interpreted,
     "ruby": interpreted,
     "php": interpreted,
+    "dotnet": interpreted,
+    "erlang": interpreted,
+    "perl": interpreted,
 }
 
 

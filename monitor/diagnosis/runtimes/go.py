@@ -1,25 +1,25 @@
 """Go, whose stacks are whole even in a stripped binary."""
 
-from fastpath.base.quantities import KIB
 from fastpath.monitor.diagnosis.facts import Facts
 from fastpath.monitor.diagnosis.runtimes.go_copies import (
     Copy,
     Obstacle,
     copy_of,
-    healthy,
     main_copy,
     obstacle,
 )
 from fastpath.monitor.diagnosis.runtimes.go_names import is_forwarder, is_go, lasting_name, name
-from fastpath.monitor.diagnosis.runtimes.go_wrappers import Blame, blame_destination, first_wrapper
-from fastpath.monitor.diagnosis.suspects import location, why_unresolved
+from fastpath.monitor.diagnosis.runtimes.go_wrappers import (
+    Blame,
+    blame_compressor,
+    blame_destination,
+    first_wrapper,
+)
+from fastpath.monitor.diagnosis.suspects import MAX_CANDIDATES, label, location, why_unresolved
 from fastpath.monitor.records import Culprit, Frame, Stack
 
-__all__ = ["BUFFERS", "copier_of", "culprit", "is_go", "why_unknown"]
+__all__ = ["copier_of", "culprit", "is_go", "why_unknown"]
 
-BUFFERS = {32 * KIB: "io.Copy's fallback", 4 * KIB: "likely a bufio buffer"}
-
-_MAX_CANDIDATES = 8
 _TRANSPORT = "net/http.(*transferWriter).writeBody"
 # With these, the call that starts the copy is at fault, even in a method that only forwards.
 _FAULTY_CALLS: dict[Obstacle | None, str] = {
@@ -35,7 +35,7 @@ def culprit(facts: Facts) -> Culprit | None:
     blame = _blame(copy, kind, facts)
     caller = copy.caller_of(_FAULTY_CALLS[kind]) if kind in _FAULTY_CALLS else _handler(copy)
     caller = caller or blame.site
-    candidates = [_label(frame) for frame in blame.others][:_MAX_CANDIDATES]
+    candidates = [label(frame) for frame in blame.others][:MAX_CANDIDATES]
     named = blame.wrapper or blame.site
     if kind == "source" and not named and copy.under(_TRANSPORT):
         candidates = ["a type around the file in Request.Body, whose Read is promoted"]
@@ -46,7 +46,7 @@ def culprit(facts: Facts) -> Culprit | None:
         wrapper=blame.wrapper,
         caller=caller.function if caller else None,
         location=location(caller),
-        found_by="undecided" if not decided else "comparison" if healthy(facts) else "inference",
+        found_by="inference" if decided else "undecided",
         candidates=candidates,
         wrapped_in=blame.site.function if blame.site else None,
         wrapped_at=location(blame.site),
@@ -66,7 +66,9 @@ def why_unknown(facts: Facts) -> str:
 
 
 def _blame(copy: Copy, kind: Obstacle | None, facts: Facts) -> Blame:
-    if kind in ("destination", "compression"):
+    if kind == "compression":
+        return blame_compressor(copy)
+    if kind == "destination":
         return blame_destination(copy, facts)
     if kind == "source" and (reader := first_wrapper(copy.readers)):
         return Blame(name(reader))
@@ -83,8 +85,3 @@ def _handler(copy: Copy) -> Frame | None:
     caller = Copy(inner).caller
     in_http = any(name(frame).startswith("net/http.") for frame in copy.above)
     return None if caller and is_forwarder(caller) and in_http else caller
-
-
-def _label(frame: Frame) -> str:
-    place = location(frame) if (frame.file or "").endswith(".go") else None
-    return f"{name(frame)} at {place}" if place else name(frame)

@@ -12,6 +12,7 @@ from functools import lru_cache
 from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple
 
+from fastpath.monitor.diagnosis import compression
 from fastpath.monitor.diagnosis.facts import Facts
 from fastpath.monitor.diagnosis.runtimes.go_names import (
     is_dependency,
@@ -22,6 +23,7 @@ from fastpath.monitor.diagnosis.runtimes.go_names import (
     minor_release,
     name,
     shows_promoted_methods,
+    type_of,
 )
 from fastpath.monitor.records import Frame, Stack
 
@@ -50,7 +52,7 @@ _LIMITED = "io.(*LimitedReader).Read"
 _TRANSFERS = (".Read", ".ReadAt", ".Write", ".WriteAt")
 # What lies between a copy loop and the kernel even when nothing is wrapped.
 _PLUMBING = re.compile(r"(internal|runtime|syscall|os|net)[./]|io\.\(\*LimitedReader\)")
-_COMPRESSION = re.compile(r"(^|/)(compress/|brotli\.|zstd\.)")
+_DISGUISE = re.compile(r"^go[.:]\(?\*?struct |riterOnly|eaderOnly|Without(ReadFrom|WriteTo)")
 _FIRST_SPLICE_TO_FILE = 21
 
 
@@ -97,7 +99,10 @@ class Copy(NamedTuple):
 
     @property
     def writers(self) -> list[Frame]:
-        return _wrappers(self.writes)
+        """Without those whose ReadFrom was called: their Write is only its fallback's."""
+        asked = {type_of(frame) for frame in self.callers if name(frame).endswith(".ReadFrom")}
+        wrappers = [frame for frame in _wrappers(self.writes) if type_of(frame) not in asked]
+        return [frame for frame in wrappers if not (asked and _DISGUISE.search(name(frame)))]
 
     @property
     def connection_wrappers(self) -> list[Frame]:
@@ -150,8 +155,7 @@ def obstacle(facts: Facts) -> Obstacle | None:
         return None
     if copy.under(_PROXY_LOOP):
         return "reverse_proxy"
-    frames = {name(frame) for stack in facts.stacks for frame in stack.frames}
-    if facts.symptom == "rebuffered" and any(map(_COMPRESSION.search, frames)):
+    if compression.is_seen(facts):
         return "compression"
     if facts.shows("net/http.(*http2", "/http2.(*"):
         return "http2"
@@ -166,7 +170,7 @@ def obstacle(facts: Facts) -> Obstacle | None:
         return _in_response(copy, facts)
     if driver in ("net.genericReadFrom", "os.genericReadFrom"):
         return _in_source(copy, facts)
-    return "source" if copy.readers and not copy.writers else "destination"
+    return "source" if copy.readers and not _wrappers(copy.writes) else "destination"
 
 
 def healthy(facts: Facts) -> list[Copy]:
@@ -232,13 +236,15 @@ def _loop(frames: Sequence[Frame]) -> int:
 
 
 def _wrappers(below: Sequence[Frame]) -> list[Frame]:
-    """Outermost first, the program's before the standard library's. net/http's buffers are none."""
+    """Outermost first, which is the one that io.Copy saw. net/http's buffers are none."""
     outside = list(
         takewhile(lambda f: not name(f).startswith("net/http") or "riterOnly" in name(f), below)
     )
-    own = [frame for frame in outside if not is_standard(frame)]
-    return own or [
+    wrappers = [
         frame
         for frame in outside
-        if name(frame).endswith(_TRANSFERS) and not _PLUMBING.match(name(frame))
+        if not is_standard(frame)
+        or (name(frame).endswith(_TRANSFERS) and not _PLUMBING.match(name(frame)))
     ]
+    # A fallback hides its own ReadFrom in such a type, so that io.Copy does not call it again.
+    return [frame for frame in wrappers if not _DISGUISE.search(name(frame))] or wrappers

@@ -8,14 +8,17 @@ middleware that the healthy stack lacks is all that shows.
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
+from fastpath.monitor.diagnosis.compression import GO_PACKAGES
 from fastpath.monitor.diagnosis.facts import Facts
 from fastpath.monitor.diagnosis.runtimes.go_copies import Copy, healthy, still_fast
 from fastpath.monitor.diagnosis.runtimes.go_names import (
     is_dependency,
     is_forwarder,
     is_generated,
+    is_standard,
     lasting_name,
     name,
     shows_promoted_methods,
@@ -37,6 +40,16 @@ class Blame(NamedTuple):
     others: Sequence[Frame] = ()  # what else could be at fault
 
 
+def blame_compressor(copy: Copy) -> Blame:
+    """The method that calls the compressor. If the handler does so itself, nothing is wrapped."""
+    for side in copy.writes, copy.reads:
+        outside = list(takewhile(lambda frame: not _compresses(frame), side))
+        own = [frame for frame in outside if not is_standard(frame)]
+        if own and len(outside) < len(side):
+            return Blame(name(own[-1]), _owner(own[-1], copy.middlewares, copy))
+    return Blame()
+
+
 def blame_destination(copy: Copy, facts: Facts) -> Blame:
     good = healthy(facts)
     fast = [*good, *still_fast(facts)]
@@ -47,31 +60,42 @@ def blame_destination(copy: Copy, facts: Facts) -> Blame:
     passed = [_owner(frame, copy.middlewares, copy) for frame in _forwarders(copy)]
     suspects = [frame for frame in copy.middlewares if frame not in passed]
     new = _new(suspects, copy, fast) if fast else []
-    writers = [frame for frame in copy.writers if not _MIRRORS.search(name(frame))]
-    first = first_wrapper(writers)
+    handlers = [f for f in copy.callers if not is_forwarder(f) and f not in copy.middlewares]
+    first = first_wrapper([frame for frame in copy.writers if not _MIRRORS.search(name(frame))])
 
     if first and type_of(first) in forwarding:
-        # It had a ReadFrom. It has lost it, unless a new wrapper hides in front of it.
+        # It had a ReadFrom. Either it has lost it, or a wrapper without a frame is in front of it.
         owner = _owner_before(first, copy, good)
         hidden = _applied_after(owner, new, copy) if hides else []
-        if not hidden:
-            return Blame(name(first), owner)
-        return Blame(site=hidden[0], others=[first]) if len(hidden) == 1 else Blame(others=hidden)
+        if len(hidden) == 1:
+            return Blame(site=hidden[0])
+        rivals = hidden or [*handlers, *_applied_after(owner, suspects, copy)]
+        return Blame(others=[*rivals, first]) if hides and rivals else Blame(name(first), owner)
+    if first and is_standard(first):
+        return Blame(name(first))  # such as io.MultiWriter, which no middleware applies
     if first:
         owner = _owner(first, new, copy) or _owner(first, suspects, copy)
         owner = owner or (new[0] if len(new) == 1 and good else None)
         rivals = _applied_after(owner, new if fast else suspects, copy)
         return Blame(name(first), owner, rivals if hides else ())
-    if not new and (lost := _lost(copy, good)) and not _MIRRORS.search(name(lost)):
-        return Blame(type_of(lost), _owner_before(lost, copy, good))
+    if len(new) == 1:
+        return Blame(site=new[0])
     if new:
-        return Blame(site=new[0]) if len(new) == 1 else Blame(others=new)
-    # Any function on the way to the copy may be the one that wraps.
-    others = [f for f in copy.callers if not is_forwarder(f) and f not in (*passed, *suspects)]
-    if len(suspects) == 1 and not (fast and others):
-        return Blame(site=suspects[0], others=others)
-    everyone = sorted([*suspects, *others], key=is_dependency)
-    return Blame(others=everyone if suspects else ())
+        return Blame(others=new)
+    if (lost := _lost(copy, good)) and not _MIRRORS.search(name(lost)):
+        owner = _owner_before(lost, copy, good)
+        rivals = [*handlers, *_applied_after(owner, suspects, copy)]
+        return Blame(others=[lost, *rivals]) if rivals else Blame(type_of(lost), owner)
+    # Any function on the way may be the one that wraps, and a ReadFrom may never pass the copy on.
+    unproved = [frame for frame in _forwarders(copy)[-1:] if type_of(frame) not in forwarding]
+    everyone = [*unproved, *sorted([*suspects, *handlers], key=is_dependency)]
+    if everyone == suspects and len(suspects) == 1:
+        return Blame(site=suspects[0])
+    return Blame(others=everyone if suspects or unproved else ())
+
+
+def _compresses(frame: Frame) -> bool:
+    return any(package in name(frame) for package in GO_PACKAGES)
 
 
 def first_wrapper(wrappers: Sequence[Frame]) -> Frame | None:

@@ -1,9 +1,7 @@
-"""Node, Ruby and PHP. The kernel sees only the interpreter, which is never to blame."""
+"""Runtimes that are not sampled. The kernel sees only their own code, which is never to blame."""
 
 from fastpath.monitor.diagnosis.facts import Facts
 from fastpath.monitor.records import Culprit, Stack
-
-BUFFERS: dict[int, str] = {}
 
 
 def culprit(facts: Facts) -> Culprit | None:
@@ -15,4 +13,4 @@ def copier_of(stack: Stack) -> str | None:
 
 
 def why_unknown(facts: Facts) -> str:
-    return "the kernel sees only the interpreter's own functions."
+    return "the kernel sees only the runtime's own functions."

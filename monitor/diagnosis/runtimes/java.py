@@ -6,10 +6,8 @@ from collections.abc import Sequence
 
 from fastpath.monitor.diagnosis.facts import Facts
 from fastpath.monitor.diagnosis.runtimes import timed
-from fastpath.monitor.diagnosis.suspects import Suspect, heaviest
+from fastpath.monitor.diagnosis.suspects import Suspect, heaviest, unknown
 from fastpath.monitor.records import Culprit, Frame, Stack
-
-BUFFERS: dict[int, str] = {}  # streams, transferTo's fallback, Tomcat and Netty all use 8 KiB
 
 DEFAULT_SERVLET = "org.apache.catalina.servlets.DefaultServlet."
 FALLBACK = ("transferToArbitraryChannel", "transferFromArbitraryChannel")
@@ -33,7 +31,6 @@ _LIBRARY_COPY = re.compile(r"\.(transfer(To|From)\w*|copy|copyLarge|copyRange|re
 _TRANSFER = re.compile(r"\.(read|write|readChunk)$")
 _DISPATCH = re.compile(r"HttpServlet\.service$|\.doFilter$")
 _MIN_SAMPLES = 2
-_MAX_CANDIDATES = 8
 
 
 def culprit(facts: Facts) -> Culprit | None:
@@ -50,8 +47,6 @@ def culprit(facts: Facts) -> Culprit | None:
         found.wrapper = next((name for name, _ in wrappers.most_common(1)), None)
     if not own and not found.wrapper:
         return _filters(stacks)
-    if _known(facts) and not _known(facts) & {_loop(stack) for stack in stacks}:
-        found.found_by = "comparison"
     return found
 
 
@@ -62,9 +57,7 @@ def copier_of(stack: Stack) -> str | None:
 def why_unknown(facts: Facts) -> str:
     if sum(stack.weight for stack in copying(facts)) >= _MIN_SAMPLES:
         return "the server's own code copies, and none of the application's is on the stack."
-    return timed.why_unknown(
-        facts, "Java's functions need java_stacks (or --java-stacks) switched on."
-    )
+    return timed.why_unknown(facts)
 
 
 def copying(facts: Facts) -> list[Stack]:
@@ -142,10 +135,7 @@ def _filters(stacks: list[Stack]) -> Culprit | None:
         if _name(frame).endswith((".doFilter", ".doFilterInternal"))
         and not _name(frame).startswith((*_STANDARD, *_TOMCAT))
     )
-    candidates = list(filters)[:_MAX_CANDIDATES]
-    return (
-        Culprit(sampled_by="time", found_by="undecided", candidates=candidates) if filters else None
-    )
+    return unknown(filters, "time") if filters else None
 
 
 def _has(stack: Stack, pattern: re.Pattern[str]) -> bool:

@@ -3,12 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from fastpath.base.quantities import KIB
 from fastpath.monitor.diagnosis.facts import Facts
-from fastpath.monitor.diagnosis.suspects import Suspect, heaviest, why_unresolved
+from fastpath.monitor.diagnosis.suspects import Suspect, heaviest, label, unknown, why_unresolved
 from fastpath.monitor.records import Culprit, Frame, Stack
-
-BUFFERS = {8 * KIB: "likely stdio, or Rust's io::copy"}
 
 _LIBC = re.compile(r"/(libc|libpthread|ld-musl)[.-][^/]*$")
 _ROOT = re.compile(r"main$|start_thread$|std::rt::lang_start|std::.*::__rust_begin_short_backtrace")
@@ -21,11 +18,23 @@ _STANDARD_FILE = re.compile(
     r"^/rustc/|^/usr/include/|/library/(std|core|alloc)/src/|/include/c\+\+/|/lib(std)?c\+\+\.so"
 )
 _TRANSFER = re.compile(r"::(read|read_buf|write|write_all|poll_read|poll_write)$")
+_PACKAGED = re.compile(r"(/usr)?/(s?bin|lib\w*)/")  # where a frame has its binary for a file
 _RUST_NAME = re.compile(r"[<&]*(std::(io|rt|sys|fs|net)|core|tokio)::")
 
 
 def culprit(facts: Facts) -> Culprit | None:
-    return heaviest([(stack, _suspect(stack.frames)) for stack in facts.stacks])
+    findings = [(stack, _suspect(stack.frames)) for stack in facts.stacks]
+    found = heaviest(findings)
+    if found is None or found.wrapper:
+        return found
+    usable = [stack for stack, suspect in findings if suspect]
+    reads, writes = _heaviest_path(usable, "read"), _heaviest_path(usable, "write")
+    loop = _loop(reads, writes, facts)
+    if loop is None or (_PACKAGED.match(loop.file or "") and not loop.line):
+        return unknown(map(label, [*_meeting(reads, writes), *reads[:1], *writes[:2]]))
+    if loop.function == found.caller:
+        return found
+    return heaviest([(usable[0], Suspect(loop))], floor=0)
 
 
 def copier_of(stack: Stack) -> str | None:
@@ -43,6 +52,28 @@ def why_unknown(facts: Facts) -> str:
 
 def is_rust(frames: Sequence[Frame]) -> bool:
     return any(_RUST_NAME.match(frame.function or "") for frame in frames)
+
+
+def _heaviest_path(stacks: Sequence[Stack], side: str) -> list[Frame]:
+    """The program's own functions on one side of the copy, innermost first."""
+    stack = max((s for s in stacks if s.side == side), key=lambda s: s.weight, default=None)
+    own = (stack.frames[depth] for depth in _own(stack.frames)) if stack else ()
+    return [frame for frame in own if frame.function]
+
+
+def _meeting(reads: Sequence[Frame], writes: Sequence[Frame]) -> list[Frame]:
+    """The innermost function that both sides run under, if there is one."""
+    readers = {frame.function for frame in reads}
+    return [frame for frame in writes if frame.function in readers][:1]
+
+
+def _loop(reads: Sequence[Frame], writes: Sequence[Frame], facts: Facts) -> Frame | None:
+    """The function that copies makes one of the calls itself. An event loop makes neither."""
+    if not reads or not writes:
+        is_whole_copy = facts.symptom == "bounced"  # otherwise it may be a helper that only writes
+        return [*reads, *writes][0] if is_whole_copy else None
+    innermost = reads[0].function, writes[0].function
+    return next((f for f in _meeting(reads, writes) if f.function in innermost), None)
 
 
 def _suspect(frames: Sequence[Frame]) -> Suspect | None:

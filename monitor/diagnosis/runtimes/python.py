@@ -1,30 +1,31 @@
 """CPython, whose functions py-spy samples by time. The kernel sees only the interpreter's own."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 from posixpath import basename
 
-from fastpath.base.quantities import KIB
 from fastpath.monitor.diagnosis.facts import Facts
 from fastpath.monitor.diagnosis.runtimes import timed, wsgi
-from fastpath.monitor.diagnosis.suspects import Suspect, heaviest, location
+from fastpath.monitor.diagnosis.suspects import (
+    MAX_CANDIDATES,
+    Suspect,
+    heaviest,
+    label,
+    location,
+    unknown,
+)
 from fastpath.monitor.records import Culprit, Frame, Stack
-
-BUFFERS = {
-    8 * KIB: "likely socket.sendfile's fallback, or a WSGI file wrapper",
-    16 * KIB: "likely asyncio's sendfile fallback",
-    64 * KIB: "likely shutil.copyfileobj, which http.server uses, or an ASGI file response",
-    256 * KIB: "likely shutil.copyfileobj",
-}
 
 _DEPENDENCY = re.compile(r"/(site|dist)-packages/")
 _PLUMBING = re.compile(r"/(shutil|socket|socketserver|ssl)\.py$")
+# What lies above these started a loop or a pool, and has nothing to do with its jobs.
+_SCHEDULER = re.compile(r"/(asyncio/(base_events|events|runners)|futures/thread|threading)\.py$")
 _TRANSFERS = ("read", "readinto", "recv", "recv_into", "write", "send", "sendall")
 _FAST = re.compile(r"_sendfile_(use_sendfile|zerocopy)$|_sock_sendfile_native|_fastcopy_")
 _MIN_SAMPLES = 3
-_MAX_CANDIDATES = 8
-_MIN_LOOP_SHARE = 0.2  # of all samples, for a wrapper's caller to be taken for the copy loop
+_MIN_LOOP_SHARE = 0.2  # of all samples, for a function to be taken for the copy loop
 _DISPATCH_DEPTH = 3
 
 
@@ -40,10 +41,20 @@ def culprit(facts: Facts) -> Culprit | None:
     if wsgi.is_asgi(stacks):  # Its event loop and its pool are busy whatever happens.
         stacks = [stack for stack in stacks if _is_own(stack.frames[0]) or _is_copy(stack)]
     new = [stack for stack in stacks if not known.issuperset(map(_lasting, stack.frames))]
-    if healthy and (found := heaviest(_suspects(new), floor=_MIN_SAMPLES)):
-        found.found_by = "comparison"
-        return found
-    return heaviest(_suspects(stacks), floor=_MIN_SAMPLES)
+    return (_busiest(new) if healthy else None) or _busiest(stacks)
+
+
+def is_own_code(culprit: Culprit | None) -> bool:
+    if culprit is None or culprit.caller is None:
+        return False
+    return not _DEPENDENCY.search(culprit.location or "")
+
+
+def is_in(facts: Facts, *calls: str) -> bool:
+    """Whether a sample has these functions, each called by the next, given as `file:function`."""
+    pattern = re.compile(" ".join(rf"\S*{call}" for call in calls) + "( |$)")
+    paths = (" ".join(f"{f.file}:{f.function}" for f in s.frames) for s in _copying(facts))
+    return any(map(pattern.search, paths))
 
 
 def is_asgi(facts: Facts) -> bool:
@@ -65,11 +76,7 @@ def why_unknown(facts: Facts) -> str:
         return "no line of the application is at fault, since the server has no sendfile."
     if (body := body_of(facts)) and body.samples >= _MIN_SAMPLES:
         return "the samples show the server's own loop, and nothing between it and the file."
-    return timed.why_unknown(
-        facts,
-        "Python's functions need py-spy installed, ptrace rights, and "
-        "python_stacks (or --python-stacks) switched on.",
-    )
+    return timed.why_unknown(facts)
 
 
 def _responds(facts: Facts) -> bool:
@@ -95,8 +102,7 @@ def _hider(body: wsgi.Body, healthy: list[Stack]) -> Culprit | None:
         wrapper=first.function,
         location=location(first),
         sampled_by="time",
-        found_by="comparison" if healthy and _lasting(first) not in known else "inference",
-        candidates=[str(f.function) for f in others if _lasting(f) not in known][:_MAX_CANDIDATES],
+        candidates=[str(f.function) for f in others if _lasting(f) not in known][:MAX_CANDIDATES],
     )
 
 
@@ -105,16 +111,49 @@ def _lasting(frame: Frame) -> tuple[str | None, str]:
     return frame.function, basename(frame.file or "")
 
 
-def _suspects(stacks: list[Stack]) -> list[tuple[Stack, Suspect | None]]:
+def _busiest(stacks: list[Stack]) -> Culprit | None:
+    """Time is not bytes, so the busiest function is the culprit only if it has no close rival."""
+    if found := heaviest(_around_a_wrapper(stacks), floor=_MIN_SAMPLES):
+        return found
+    working = [stack for stack in stacks if not _is_dispatcher(stack, stacks)]
+    findings = [(stack, _suspect(stack.frames)) for stack in working]
+    weights: Counter[str | None] = Counter()
+    for stack, suspect in findings:
+        if suspect and suspect.caller:
+            weights[suspect.caller.function] += stack.weight
+    first, second, *_ = *sorted(weights.values(), reverse=True), 0, 0
+    total = sum(stack.weight for stack in working)
+    if first >= _MIN_LOOP_SHARE * total and first > 2 * second:
+        return heaviest(findings, floor=_MIN_SAMPLES)
+    ranked = sorted(working, key=lambda stack: -stack.weight)
+    leaves = (_job(stack.frames) for stack in ranked if stack.weight >= _MIN_SAMPLES)
+    candidates = [label(f) for job in leaves for f in [f for f in job if not _is_standard(f)][:1]]
+    return unknown(candidates, "time") if candidates else None
+
+
+def _around_a_wrapper(stacks: list[Stack]) -> list[tuple[Stack, Suspect | None]]:
     """Time is spread over a copy loop's helpers, and one sample in a wrapper shows the loop."""
-    suspects = [(stack, _suspect(stack.frames)) for stack in stacks]
     total = sum(stack.weight for stack in stacks)
-    for _, suspect in sorted(suspects, key=lambda pair: -pair[0].weight):
+    for stack in sorted(stacks, key=lambda stack: -stack.weight):
+        suspect = _suspect(stack.frames)
         if suspect and suspect.wrapper and (loop := suspect.caller):
             inside = [s for s in stacks if _place(loop) in map(_place, s.frames)]
             if sum(s.weight for s in inside) >= max(total * _MIN_LOOP_SHARE, _MIN_SAMPLES):
-                return [(stack, suspect) for stack in inside]
-    return [pair for pair in suspects if not any(_dispatches(pair[0], s) for s in stacks)]
+                return [(each, suspect) for each in inside]
+    return []
+
+
+def _is_dispatcher(stack: Stack, stacks: Sequence[Stack]) -> bool:
+    """A loop written in C has no frame, but the one line that runs it calls all sorts of things."""
+    depth = len(stack.frames)
+    deeper = (s.frames for s in stacks if len(s.frames) > depth)
+    callees = {
+        frames[-depth - 1].function
+        for frames in deeper
+        if frames[-depth:] == stack.frames and not _is_standard(frames[-depth - 1])
+    }
+    jobs = {name for name in callees if (name or "").rpartition(".")[2] not in _TRANSFERS}
+    return len(jobs) > 1 or any(_dispatches(stack, other) for other in stacks)
 
 
 def _place(frame: Frame) -> tuple[str | None, str | None]:
@@ -168,9 +207,20 @@ def _suspect(frames: Sequence[Frame]) -> Suspect | None:
     wrapper = None
     if (depth := _wrapper(frames)) is not None:
         wrapper, frames = frames[depth], frames[depth + 1 :]
-    # What lies above a server's frames started the server, and has nothing to do with the copy.
-    handler = takewhile(lambda frame: not wsgi.SERVERS.search(frame.file or ""), frames)
-    above = [frame for frame in handler if frame.function and not _is_plumbing(frame)]
-    # A program's first line is under every stack, and says nothing about a copy in a library.
-    own = (f for f in above if _is_own(f) and f.function not in ("<module>", "main"))
-    return Suspect(next(own, above[0]), wrapper) if above else None
+    above = [frame for frame in _job(frames) if frame.function and not _is_plumbing(frame)]
+    # Own code above a library's may only have started it, or passed the request on.
+    near = takewhile(lambda frame: not _DEPENDENCY.search(frame.file or ""), above)
+    own = [frame for frame in near if _is_own(frame)]
+    if own and (own[0] == above[0] or own[0].function not in ("<module>", "main")):
+        return Suspect(own[0], wrapper)
+    calls_a_copy = any((frame.file or "").endswith("/shutil.py") for frame in frames[:1])
+    return Suspect(above[0], wrapper) if above and calls_a_copy else None
+
+
+def _job(frames: Sequence[Frame]) -> list[Frame]:
+    """The frames below the server, the event loop or the pool that runs them."""
+
+    def is_inside(frame: Frame) -> bool:
+        return not (wsgi.SERVERS.search(frame.file or "") or _SCHEDULER.search(frame.file or ""))
+
+    return list(takewhile(is_inside, frames))

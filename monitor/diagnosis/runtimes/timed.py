@@ -10,8 +10,8 @@ def samples(stacks: Sequence[Stack]) -> list[Stack]:
     return [stack for stack in stacks if stack.unit == "samples" and stack.frames]
 
 
-def why_unknown(facts: Facts, switched_off: str) -> str:
+def why_unknown(facts: Facts) -> str:
     if samples(facts.stacks):
         return "too few samples have caught a thread as it copied."
-    troubles = [s.trouble for s in facts.stacks if s.unit == "samples" and s.trouble]
-    return f"{troubles[-1]}." if troubles else switched_off
+    reasons = [s.trouble for s in facts.stacks if s.unit == "samples" and s.trouble]
+    return f"{reasons[-1]}." if reasons else "its functions have not been sampled yet."

@@ -18,6 +18,7 @@ _LOOPS = re.compile(
 )
 # They pass a file wrapper on as it is, and iterate only over what is no file any more.
 _FRAMEWORKS = re.compile(r"/(werkzeug/(wsgi|wrappers/)|flask/helpers|django/http/)")
+_RANGE = re.compile(r"_RangeWrapper\.|_next$")  # but for this; names have no class before 3.11
 _PACKAGE = re.compile(r".*/(site|dist)-packages/[^/]+")
 _ITERATORS = ("__next__", "__iter__", "__getitem__")
 _LOOP_LINES = 3  # from `for piece in body` to the write
@@ -95,7 +96,8 @@ def _chain(outermost_first: Sequence[Frame]) -> list[Frame]:
             break
         package = _PACKAGE.match(file)
         helper = package and chain and (chain[-1].file or "").startswith(package[0])
-        if not (helper or SERVERS.search(file) or _FRAMEWORKS.search(file)):
+        passes_files = _FRAMEWORKS.search(file) and not _RANGE.match(frame.function or "")
+        if not (helper or SERVERS.search(file) or passes_files):
             chain.append(frame)
     return chain
 

@@ -44,13 +44,13 @@ class Plan:
 
 
 class Schedule:
-    """One plan for a deployment's fast calls, and one for its copying."""
+    """A plan each for a deployment's fast calls, its copies, and its writes from memory."""
 
     def __init__(self) -> None:
-        self._plans: dict[tuple[str, bool], Plan] = {}
+        self._plans: dict[tuple[str, Moved], Plan] = {}
 
     def note(self, deployment: Deployment, pid: int, moved: Moved, count: int, now: float) -> None:
-        key = deployment.id, moved == "fast"
+        key: tuple[str, Moved] = deployment.id, "bounced" if moved == "rebuffered" else moved
         plan = self._plans.pop(key, None) or Plan(deployment, pid, moved, now)
         plan.pid, plan.moved, plan.seen, plan.bytes = pid, moved, now, plan.bytes + count
         self._plans[key] = plan

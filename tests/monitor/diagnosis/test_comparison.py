@@ -72,5 +72,5 @@ def test_the_webhook_names_a_wrapper_without_a_frame_and_a_new_toolchain(tmp_pat
 
     words = " ".join(upgraded["annotations"].values())
     assert upgraded["evidence"]["culprit"]["location"] == location("copy", "causes/site.go")
-    assert "The new toolchain is the cause" in words
+    assert "The cause is that the toolchain is new" in words
     assert "Content-Length" not in words

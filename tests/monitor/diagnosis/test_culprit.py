@@ -105,7 +105,7 @@ def test_what_was_cut_off_the_healthy_stack_is_not_new():
     assert compared(["auth"], ["trace", "auth", "limit"], end=()).wrapped_in == "main.trace.func1"
 
 
-def test_a_wrapper_that_leaves_no_frame_is_known_by_the_read_from_that_it_lost():
+def test_a_read_from_that_is_not_reached_may_be_lost_or_hidden_by_the_handler():
     good = served(
         *SENDFILE,
         own("main.(*traceWriter).ReadFrom"),
@@ -115,7 +115,9 @@ def test_a_wrapper_that_leaves_no_frame_is_known_by_the_read_from_that_it_lost()
     )
     bad = served(*HTTP, *COPY, middlewares=["auth", "trace"])
     culprit = find_culprit([bad], "go", Before(stacks=[good]))
-    assert (culprit.wrapper, culprit.wrapped_in) == ("main.traceWriter", "main.trace.func1")
+    assert culprit.found_by == "undecided"
+    suspects = [candidate.split()[0] for candidate in culprit.candidates]
+    assert suspects == ["main.(*traceWriter).ReadFrom", "main.handle", "main.auth.func1"]
 
 
 def test_the_flush_after_a_handler_does_not_stand_for_its_copy():
@@ -137,7 +139,7 @@ def test_a_copier_of_the_healthy_run_is_passed_over_unless_it_copied_only_a_sliv
 
 @pytest.mark.parametrize("runtime", ["python", "node", "java"])
 def test_an_interpreter_is_never_blamed(runtime):
-    frames = [Frame(name, "/usr/bin/interpreter") for name in ("read", "evaluate", "main")]
+    frames = [Frame(name, "/opt/interpreter") for name in ("read", "evaluate", "main")]
     assert find_culprit([stack(*frames)], "native") == Culprit(caller="evaluate")
     assert find_culprit([stack(*frames)], runtime) is None
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from fastpath.base.quantities import size
 from fastpath.monitor.diagnosis.verdicts import diagnose
 from fastpath.monitor.records import GIB, Bytes, Flow, Route, Runtime, Syscall
+from tests.support.answers import possible
 
 
 def call(name, calls=100, errors=0, moved=GIB, refusal=None):
@@ -14,7 +15,10 @@ def call(name, calls=100, errors=0, moved=GIB, refusal=None):
 
 
 def judge(moved, *syscalls, runtime="go", route="file_to_socket", cpu=None, read=0, **more):
-    flow = Flow(route=route, port=80, bytes=moved, cpu_ms_per_gib=cpu, read_bytes=read)
+    flow = Flow(route=route, port=80, bytes=moved, read_bytes=read)
+    flow.read_and_sent_bytes = 0 if moved.bounced or moved.rebuffered else min(read, moved.fast)
+    if cpu:
+        flow.cpu_seconds, flow.timed_bytes = cpu / 1000 * moved.relayed / GIB, moved.relayed
     return diagnose(
         runtime=runtime, flows=[flow], syscalls=syscalls, chunk_bytes=32768, stacks=[], **more
     )
@@ -30,7 +34,7 @@ def test_the_copier_and_its_cost():
         bytes_per_second=GIB / 2,
     )
     assert (diagnosis.verdict, diagnosis.fast_call) == ("bouncing", "never_tried")
-    assert diagnosis.copier == "32 KiB read and write in Go: io.Copy's fallback"
+    assert diagnosis.copier == "32 KiB read and write in Go"
     assert diagnosis.cost == (
         "800 CPU ms per GiB, against 300 before: 0.25 cores wasted at 512 MiB/s"
     )
@@ -67,8 +71,7 @@ def test_sendfile_is_no_attempt_at_a_relay():
 
 
 def test_an_unknown_runtime_gets_no_advice_for_c():
-    (advice,) = judge(Bytes(bounced=GIB), runtime=None).fixes
-    assert "unknown" in advice
+    assert possible(judge(Bytes(bounced=GIB), runtime=None)) == []
 
 
 def test_only_splices_can_be_too_small():
@@ -119,7 +122,7 @@ def test_where_nothing_can_be_done():
     encrypted = judge(Bytes(rebuffered=GIB), runtime="nginx")
     assert encrypted.verdict == "rebuffering"
     assert "estimated" in encrypted.summary
-    assert "TLS without kTLS" in encrypted.fixes[0]
+    assert possible(encrypted) == ["nginx-gzip", "nginx-body-filter"]
 
 
 @pytest.mark.parametrize("runtime", [None, *get_args(Runtime)])

@@ -11,10 +11,12 @@ import threading
 import pytest
 
 from fastpath.cli.output.findings import Survey
+from fastpath.monitor.host import ktls
 from fastpath.monitor.records import Culprit
 from fastpath.monitor.watch import Watch
 from fastpath.probes.scope import Scope
 from tests.support import suspects
+from tests.support.answers import advice, answer, possible
 from tests.support.programs import PROGRAMS, build_c, build_go, free_port, peer, wait_for_port
 from tests.support.suspects import FILE_BYTES, GET, READER, go_suspect, location
 
@@ -108,9 +110,9 @@ def assert_fast(finding):
     assert finding.ratio > 0.95
 
 
-def assert_bouncing(finding, advice):
+def assert_bouncing(finding, words):
     assert (finding.diagnosis.verdict, finding.ratio) == ("bouncing", 0)
-    assert advice in " ".join(finding.diagnosis.fixes)
+    assert words in advice(finding.diagnosis)
 
 
 @both_toolchains
@@ -125,8 +127,10 @@ def assert_bouncing(finding, advice):
 )
 def test_go_culprits(bench, toolchain, mode, wrapper):
     finding = bench.run(go_suspect(toolchain), mode)
+    causes = {"writer": "go-destination-wrapper", "nested": "go-served-wrapper"}
     assert_bouncing(finding, "io.LimitReader")
-    assert finding.diagnosis.copier == "32 KiB read and write in Go: io.Copy's fallback"
+    assert finding.diagnosis.cause == causes.get(mode, "go-source-wrapper")
+    assert finding.diagnosis.copier == "32 KiB read and write in Go"
     assert finding.diagnosis.fast_call == "never_tried"
     assert finding.diagnosis.culprit == Culprit(
         wrapper=wrapper, caller="main.send", location=location(mode)
@@ -168,8 +172,7 @@ def test_go_http_without_a_wrapper(bench, toolchain, spawn, file):
 
     upstream = suspects.start(spawn, [program], "sized", file)[1]
     proxy = suspects.start(spawn, [bench.alias(program)], "reverse-proxy", file, upstream)
-    (advice,) = bench.examine(*proxy, request=request).diagnosis.fixes
-    assert "Nothing can be done within httputil.ReverseProxy" in advice
+    assert bench.examine(*proxy, request=request).diagnosis.cause == "go-reverse-proxy"
 
 
 def test_nginx(bench, file):
@@ -192,7 +195,7 @@ def test_haproxy(bench):
     assert_fast(relay("option splice-response"))
     small = relay("option splice-response", "tune.pipesize 4096").diagnosis
     assert small.verdict == "inefficient"
-    assert "tune.pipesize" in small.fixes[0]
+    assert "tune.pipesize" in advice(small)
     assert_fast(relay("option splice-response", "tune.pipesize 1048576"))
 
 
@@ -211,41 +214,44 @@ def test_haproxy_uploads(bench):
 
     with socket.create_server(("127.0.0.1", 0)) as sink:
         threading.Thread(target=swallow, daemon=True).start()
-        assert_bouncing(relay(""), "option splice-request")
+        assert_bouncing(relay(""), "splice-request")
         assert_fast(relay("option splice-request"))
         sink.shutdown(socket.SHUT_RDWR)
 
 
 @pytest.mark.parametrize(
-    ("before", "relay", "advice", "fixes"),
+    ("before", "relay", "cause", "fixes"),
     [
-        ("copyfileobj", False, "socket.sendfile", ["sendfile", "loop-sendfile"]),
-        ("wrapper", False, "fileno", ["fileno"]),
-        ("loop", True, "os.splice", ["splice"]),
-        ("save-loop", True, "os.splice", ["save-splice"]),
-        ("save-copyfileobj", False, "shutil.copyfile or", ["save-copyfile", "save-range"]),
+        ("copyfileobj", False, "python-send-loop", ["sendfile", "loop-sendfile"]),
+        ("wrapper", False, "python-send-loop", ["fileno"]),
+        ("loop", True, "python-relay", ["splice"]),
+        ("save-loop", True, "python-relay", ["save-splice"]),
+        ("save-copyfileobj", False, "python-file-copy", ["save-copyfile", "save-range"]),
     ],
 )
-def test_python(bench, before, relay, advice, fixes):
-    assert_bouncing(bench.python(before, relay=relay), advice)
+def test_python(bench, before, relay, cause, fixes):
+    diagnosis = bench.python(before, relay=relay).diagnosis
+    assert (diagnosis.verdict, possible(diagnosis)[0]) == ("bouncing", cause)
+    assert "--python-stacks" in diagnosis.stack_note
     for fix in fixes:
         assert_fast(bench.python(fix, relay=relay))
 
 
 @pytest.mark.parametrize(
-    ("before", "relay", "advice", "fix"),
+    ("before", "relay", "cause", "fix"),
     [
-        ("loop", False, "sendfile(2)", "sendfile"),
-        ("loop", True, "splice(2)", "splice"),
-        ("save-loop", True, "splice(2)", "save-splice"),
-        ("save-loop", False, "copy_file_range(2)", "save-range"),
+        ("loop", False, "native-send-loop", "sendfile"),
+        ("loop", True, "native-relay", "splice"),
+        ("save-loop", True, "native-relay", "save-splice"),
+        ("save-loop", False, "native-file-copy", "save-range"),
     ],
 )
-def test_native(bench, before, relay, advice, fix):
+def test_native(bench, before, relay, cause, fix):
     program = build_c("suspect", "-fno-omit-frame-pointer")
-    finding = bench.run(program, before, relay=relay)
-    assert_bouncing(finding, advice)
-    assert finding.diagnosis.culprit == Culprit(caller="bounce")
+    diagnosis = bench.run(program, before, relay=relay).diagnosis
+    # Without debug information, nothing says that its user has the source.
+    assert (diagnosis.verdict, possible(diagnosis)) == ("bouncing", [cause])
+    assert diagnosis.culprit == Culprit(caller="bounce")
     assert_fast(bench.run(program, fix, relay=relay))
 
 
@@ -257,7 +263,7 @@ def test_native_code_without_frame_pointers_has_no_culprit(bench):
 
 def test_a_refused_call(bench):
     finding = bench.run(build_c("suspect"), "save-append-sendfile")
-    assert_bouncing(finding, "O_APPEND")
+    assert answer(finding.diagnosis) == ["refused-descriptors"]
     assert (finding.diagnosis.fast_call, finding.diagnosis.errno) == ("refused", "EINVAL")
     assert_fast(bench.run(build_c("suspect"), "save-sendfile"))
 
@@ -266,7 +272,7 @@ def test_small_splices(bench):
     diagnosis = bench.run(build_c("suspect"), "small-splice").diagnosis
     assert diagnosis.verdict == "inefficient"
     assert "4 KiB" in diagnosis.summary
-    assert "F_SETPIPE_SZ" in diagnosis.fixes[0]
+    assert possible(diagnosis) == ["small-splices"]
     assert_fast(bench.run(build_c("suspect"), "splice"))
 
 
@@ -274,7 +280,7 @@ def test_an_extra_buffer(bench):
     """A raw socket file's read copies into a second buffer."""
     diagnosis = bench.python("copyfileobj", relay=True).diagnosis
     assert diagnosis.verdict == "rebuffering"
-    assert "os.splice" in diagnosis.fixes[-1]
+    assert possible(diagnosis) == ["python-relay"]
     assert_fast(bench.python("splice", relay=True))
 
 
@@ -294,4 +300,4 @@ def test_tls_has_no_fix(bench, file):
         "tls", wrap=lambda c: context.wrap_socket(c, server_hostname="localhost")
     )
     assert finding.diagnosis.verdict == "rebuffering"
-    assert "TLS without kTLS" in finding.diagnosis.fixes[0]
+    assert finding.diagnosis.cause == ("tls" if ktls.is_loaded() else "tls-host-no-ktls")

@@ -7,6 +7,7 @@ import pytest
 
 from fastpath.cli.output.findings import diagnosed
 from tests.support import golang
+from tests.support.answers import possible
 from tests.support.lineup import GET, Lineup, origin
 from tests.support.suspects import location
 
@@ -48,6 +49,9 @@ CASES = {
     "handler": Case(
         "content,header", "content-recorded,header", RESPONSE, STATUS, "recorded", None, True
     ),
+    "clocked": Case(
+        "content,clock", "content-recorded,clock", RESPONSE, STATUS, "recorded", None, True
+    ),
     "fs": Case("files", "fs", "go-http-fs"),
     "chunked": Case("copy-n", "chunked", "go-chunked-response", line="copy-n"),
     "conn": Case(
@@ -64,7 +68,11 @@ CASES = {
         "content", "content-opaque", "go-served-wrapper", "opaqueFile", "opaque", promoted=True
     ),
     "loop": Case("copy-n", "loop", "go-own-loop", line="loop"),
-    "gzip": Case("content", "content,gzip", "go-compression", wrapped="gzip"),
+    "gzip": Case("content", "content,gzip", "compression", wrapped="gzip"),
+    "gzip-in": Case("content,clock", "content,clock,gzip", "compression", wrapped="gzip"),
+    "packs": Case("copy-n,clock", "packed,clock", "compression", line="packed"),
+    "hashes": Case("copy-n,clock", "hashed,clock", RESPONSE, "io.(*multiWriter)", "hashed"),
+    "behind": Case("files,clock", "files,clock,status", RESPONSE, STATUS, "status", "status", True),
     "body": Case("hijack", "body", "go-incoming-body", line="body", toolchains=NEWER),
     "no-length": Case("plain", "no-length", "go-chunked-request", program="sender"),
     "progress": Case("plain", "progress", "go-request-body-wrapper", "progress", program="sender"),
@@ -185,8 +193,12 @@ def test_a_comparison_names_the_cause_the_wrapper_and_the_line(runs):
         if case.program == "sender" and (hidden or not case.wrapper):
             assert culprit.found_by == "undecided" if hidden else culprit is None
             return
-        assert (culprit.found_by, culprit.wrapped_at) == ("comparison", line(case.wrapped))
-        if case.cause != "go-compression":  # whose last block is written by the middleware
+        assert "lock" not in f"{culprit.wrapper} {culprit.wrapped_in}"
+        # Where only the toolchain or the handler's arguments differ, the stacks do not.
+        is_new = case.wrapped or (case.wrapper and not hidden) or case.line == "size-copy"
+        assert culprit.found_by == ("comparison" if is_new else "inference")
+        assert culprit.wrapped_at == line(case.wrapped)
+        if case.wrapped != "gzip":  # whose last block is written by the middleware
             assert (
                 case.wrapper in culprit.wrapper
                 if case.wrapper and not hidden
@@ -203,8 +215,8 @@ def test_a_comparison_names_the_cause_the_wrapper_and_the_line(runs):
 def test_without_a_baseline_it_says_so_and_the_culprit_is_among_the_candidates(runs):
     def check(case, toolchain, alias):
         diagnosis = diagnosed(runs.bad[alias]).diagnosis
-        unsure = {"go-new-toolchain": "go-toolchain"}.get(case.cause, "go-chunked-or-connection")
-        assert diagnosis.cause in (case.cause, unsure)
+        cause = "go-toolchain" if case.cause == "go-new-toolchain" else case.cause
+        assert diagnosis.cause == cause or cause in possible(diagnosis)
         if culprit := diagnosis.culprit:
             assert culprit.found_by != "comparison"
         if case.wrapped:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.answers import possible
 from tests.support.runtimes import assert_fast, has_culprit, has_wrapper, java, place
 from tests.support.suspects import GET
 
@@ -40,11 +41,11 @@ def test_the_jdk(observer, mode, cause, wrapper, caller, marker):
 def test_tomcat(observer):
     command = java("Storefront")
     off = observer.run(command, "off", has_culprit, GET).diagnosis
-    assert off.cause == "tomcat-default-servlet"
+    assert possible(off) == ["tomcat-default-servlet"]
     assert (off.culprit.found_by, off.culprit.caller) == ("undecided", None)
 
     filtered = observer.run(command, "audited", has_culprit, GET).diagnosis
-    assert filtered.cause == "tomcat-default-servlet"
+    assert possible(filtered) == ["tomcat-default-servlet"]
     audit = f"Storefront$Audit.doFilter ({line('audit', 'Storefront.java')})"
     assert audit in filtered.culprit.candidates
     assert (filtered.culprit.found_by, filtered.culprit.wrapper) == ("undecided", None)
@@ -75,7 +76,7 @@ def test_without_java_stacks_the_jvm_is_left_alone(observer, monkeypatch, tmp_pa
     monkeypatch.setattr(observer.watch.symbolizer, "java_stacks", False)
     log = tmp_path / "safepoints"
     diagnosis = observer.run(java("Courier", f"-Xlog:safepoint:file={log}"), "wrapped").diagnosis
-    assert (diagnosis.cause, diagnosis.culprit) == ("java-unsampled", None)
+    assert (possible(diagnosis)[0], diagnosis.culprit) == ("java-unknown-channel", None)
     assert "--java-stacks" in diagnosis.stack_note
     assert "PrintThreads" not in log.read_text()
 

@@ -1,7 +1,12 @@
 """Rust and C++: a readable name outside the standard library, its line, and each fix applied."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from tests.support import suspects
+from tests.support.answers import answer
+from tests.support.lineup import origin
 from tests.support.programs import peer
 from tests.support.runtimes import assert_fast, build, from_conda_forge, place
 
@@ -34,6 +39,20 @@ def test_rust_between_files(observer):
     assert_fast(observer.run(parcels("-g"), "save"))
 
 
+def test_rust_does_not_splice_between_bare_sockets(observer):
+    body = observer.file.read_bytes()
+
+    def relay(mode):
+        with origin(lambda connection: connection.sendall(body)) as upstream:
+            process, port = suspects.start(observer.spawn, parcels("-g"), mode, upstream)
+            return observer.see(SimpleNamespace(process=process, port=port), request=b"")
+
+    diagnosis = relay("relay").diagnosis
+    assert (diagnosis.cause, diagnosis.culprit.caller) == ("rust-no-splice", "parcels::relay")
+    assert diagnosis.culprit.location == place("relay", "parcels.rs")
+    assert_fast(relay("relay-splice"))
+
+
 @pytest.mark.full
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("debug", [True, False], ids=["with lines", "without"])
@@ -50,7 +69,7 @@ def test_a_current_rust_copies_a_plain_file(observer, debug):
 @pytest.mark.parametrize("flags", [[], ["-gdwarf-4"], ["-gdwarf-5", "-gz"]], ids=" ".join)
 def test_cpp(observer, flags):
     diagnosis = observer.run(archive(*flags), "loop").diagnosis
-    assert diagnosis.cause == "native-send-loop"
+    assert answer(diagnosis) == ["native-send-loop" if flags else "native-send-loop?"]
     assert diagnosis.culprit.caller == "archive::Sender<16384>::pump"
     # libc's stub keeps no frame, so only the function is known, and not the line in it.
     assert diagnosis.culprit.location == (place("pump", "archive.cc") if flags else None)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"compress/gzip"
+	"hash/crc32"
 	"io"
 	"log"
 	"net"
@@ -83,6 +84,24 @@ func withSize(next http.Handler) http.Handler {
 	})
 }
 
+// It is never at fault: it passes a copy on if it can, and otherwise falls back on its Write.
+type clock struct{ http.ResponseWriter }
+
+func (c *clock) Write(p []byte) (int, error) { return c.ResponseWriter.Write(p) }
+
+func (c *clock) ReadFrom(r io.Reader) (int64, error) {
+	if inner, ok := c.ResponseWriter.(io.ReaderFrom); ok {
+		return inner.ReadFrom(r)
+	}
+	return io.Copy(struct{ io.Writer }{c}, r)
+}
+
+func withClock(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		next.ServeHTTP(&clock{w}, r)
+	})
+}
+
 // It calls the next handler as a plain function.
 func recording(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -133,7 +152,7 @@ func download(w http.ResponseWriter, r *http.Request) {
 	defer file.Close()
 	info, err := file.Stat()
 	check(err)
-	if modes[0] != "chunked" && !strings.HasPrefix(modes[0], "content") {
+	if modes[0] != "chunked" && modes[0] != "packed" && !strings.HasPrefix(modes[0], "content") {
 		w.Header().Set("Content-Length", strconv.FormatInt(info.Size(), 10))
 	}
 	switch modes[0] {
@@ -149,6 +168,12 @@ func download(w http.ResponseWriter, r *http.Request) {
 		io.Copy(w, file) // copy
 	case "copy-n", "chunked":
 		io.CopyN(w, file, info.Size()) // copy-n
+	case "packed":
+		packed, _ := gzip.NewWriterLevel(w, gzip.BestSpeed)
+		defer packed.Close()
+		io.CopyN(packed, file, info.Size()) // packed
+	case "hashed":
+		io.CopyN(io.MultiWriter(w, crc32.NewIEEE()), file, info.Size()) // hashed
 	case "read-from":
 		w.(io.ReaderFrom).ReadFrom(file)
 	case "loop":
@@ -260,6 +285,8 @@ func main() {
 			handler = withLog(handler, mode != "log")
 		case "size":
 			handler = withSize(handler)
+		case "clock":
+			handler = withClock(handler)
 		case "header":
 			handler = withHeader(handler)
 		case "gzip":

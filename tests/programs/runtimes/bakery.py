@@ -4,7 +4,7 @@ import os
 import threading
 import time
 
-from flask import Flask, Response, send_file
+from flask import Flask, Response, request, send_file
 
 MODE, FILE = os.environ["MODE"], os.environ["FILE"]
 app = Flask(__name__)
@@ -12,7 +12,19 @@ app = Flask(__name__)
 
 @app.get("/file")
 def download():
+    if MODE == "own-ranges":
+        return part_of_the_file()
     return Response(pieces()) if MODE == "generator" else send_file(FILE)
+
+
+def part_of_the_file():
+    size = os.path.getsize(FILE)
+    start, end = request.range.range_for_length(size)
+    file = open(FILE, "rb")  # noqa: SIM115
+    file.seek(start)
+    headers = {"Content-Length": end - start, "Content-Range": f"bytes {start}-{end - 1}/{size}"}
+    body = request.environ["wsgi.file_wrapper"](file)
+    return Response(body, 206, headers, direct_passthrough=True)
 
 
 def pieces():

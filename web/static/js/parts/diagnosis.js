@@ -7,8 +7,8 @@ import { card, facts, prose } from "./blocks.js";
 const FAULTLESS = ["fast", "idle", "reading", "sending"];
 const FOUND = {
   comparison: "by comparison with the healthy run",
-  inference: "by inference, with no healthy stack to compare",
-  undecided: "not decided: see the candidates",
+  inference: "by inference from these stacks alone",
+  undecided: "unknown: see the candidates",
 };
 
 /** `about` names the deployment, where it is not the one that the page is mainly about. */
@@ -21,9 +21,11 @@ export function diagnosisCards(diagnosis, { culprit = diagnosis?.culprit, aside,
     cost,
     stack_note: stackNote,
     fixes = [],
+    possible_causes: possible = [],
     tls,
   } = diagnosis ?? {};
-  const faultless = FAULTLESS.includes(verdict) || (verdict === "from_memory" && !fixes.length);
+  const advised = fixes.length + possible.length > 0;
+  const faultless = FAULTLESS.includes(verdict) || (verdict === "from_memory" && !advised);
   return h(
     "div.columns",
     { key: about },
@@ -45,8 +47,20 @@ export function diagnosisCards(diagnosis, { culprit = diagnosis?.culprit, aside,
         {},
         fixes.map((fix) => h("p", prose(fix))),
       ),
+    possible.length > 0 &&
+      card(
+        about ? `Possible causes for ${about}` : "Possible causes",
+        { note: "The evidence singles out none of these" },
+        checklist(possible),
+      ),
   );
 }
+
+export const checklist = (possible) =>
+  h(
+    "ul.fixes",
+    possible.map(({ check }) => h("li", prose(check))),
+  );
 
 export function culpritBox(culprit) {
   const { wrapper, caller, location, candidates } = culprit;

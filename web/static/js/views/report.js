@@ -15,7 +15,7 @@ import {
   rangeButtons,
   table,
 } from "../parts/blocks.js";
-import { culpritBox } from "../parts/diagnosis.js";
+import { checklist, culpritBox } from "../parts/diagnosis.js";
 import { ratioBar } from "../parts/ratio.js";
 
 const RANGES = { "1h": 3600, "24h": 86400, "7d": 604800, "30d": 2592000 };
@@ -91,7 +91,7 @@ function figures({ service, copy_cpu_seconds: copying, cpu_seconds: all, bytes, 
 }
 
 function causeCard(service, { deployment: number, version, running, port, share, ...cause }) {
-  const { summary, culprit, fixes } = cause.diagnosis;
+  const { summary, culprit, fixes, possible_causes: possible } = cause.diagnosis;
   const href = `${serviceLink(service.id)}?${query({ after: number })}#stacks`;
   const advice = fixes.length ? fixes.map((fix) => h("p", prose(fix))) : "None is known.";
   return card(
@@ -104,7 +104,12 @@ function causeCard(service, { deployment: number, version, running, port, share,
       ),
       aside: h("a", { href }, "Stacks and system calls"),
     },
-    facts(["Cause", prose(summary)], [cause.fixable === false ? "Unavoidable" : "Fix", advice]),
+    facts(
+      ["Cause", prose(summary)],
+      possible.length
+        ? ["Possibly", checklist(possible)]
+        : [cause.fixable === false ? "Unavoidable" : "Fix", advice],
+    ),
     culprit && culpritBox(culprit),
   );
 }
