@@ -63,12 +63,12 @@ class Collector:
         )
         self._told: deque[Alert] = deque(maxlen=16)
         self.silences = Silences(
-            store.read("silences", Silence), functools.partial(store.save_plan, "silences")
+            store.read("silences", Silence), functools.partial(store.save_row, "silences")
         )
         self.marks = Marks(
             watch.inventory.services,
             store.read("marks", WaitingMark),
-            functools.partial(store.save_plan, "marks"),
+            functools.partial(store.save_row, "marks"),
             time.time(),
         )
         self._save_at: dict[LiveDeployment, float] = {}

@@ -24,7 +24,7 @@ from fastpath.monitor.records import (
     Service,
 )
 from fastpath.monitor.store.database import Store
-from fastpath.monitor.store.rows import Write, delivery_row, upsert
+from fastpath.monitor.store.rows import Write, keyed_row, upsert
 
 DRAIN_SECONDS = 1.0
 # How long a removed receiver's entries are kept, in case it was removed by mistake.
@@ -151,7 +151,7 @@ class Notifier:
         self._open[alert.alert_id] = replace(_Open(**asdict(alert)), audience=audience)
 
     def _open_row(self, alert_id: str) -> Write:
-        return delivery_row("announcements", alert_id, self._open.get(alert_id))
+        return keyed_row("announcements", alert_id, self._open.get(alert_id))
 
     def _audience(self, alert_id: str, alert: _Open | None) -> list[Identity]:
         if alert and alert.audience is not None:

@@ -13,7 +13,7 @@ import msgspec
 from fastpath.monitor.delivery.announcement import Announcement
 from fastpath.monitor.records import Attempt
 from fastpath.monitor.store.database import Store
-from fastpath.monitor.store.rows import PAST_ALERTS, Write, delivery_row
+from fastpath.monitor.store.rows import PAST_ALERTS, Write, keyed_row
 from fastpath.monitor.store.writer import Writer
 
 MAX_WAITING = 5000  # for each receiver
@@ -41,10 +41,10 @@ class Entry(msgspec.Struct, kw_only=True, gc=False):
         return msgspec.json.decode(self.announcement, type=Announcement)
 
     def saving(self) -> Write:
-        return delivery_row("outbox", self.id, self)
+        return keyed_row("outbox", self.id, self)
 
     def removal(self) -> Write:
-        return delivery_row("outbox", self.id, None)
+        return keyed_row("outbox", self.id, None)
 
 
 def count_dropped(writer: Writer, entries: Sequence[Entry], reason: str) -> None:
@@ -139,7 +139,7 @@ class AttemptLog:
     def save_again(self, writer: Writer) -> None:
         with self._lock:
             kept = self._encoded.items()
-            writer.submit(delivery_row("attempts", key, msgspec.Raw(body)) for key, body in kept)
+            writer.submit(keyed_row("attempts", key, msgspec.Raw(body)) for key, body in kept)
 
     def add(
         self, alerts: Iterable[Announcement], receiver: str, delivered: bool, detail: str
@@ -160,7 +160,7 @@ class AttemptLog:
                 _thin_out(attempts, receiver)
                 kept = _Attempts(alert.alert_id, attempts)
                 self._encoded[alert.alert_id] = msgspec.json.encode(kept)
-                writes.append(delivery_row("attempts", alert.alert_id, kept))
+                writes.append(keyed_row("attempts", alert.alert_id, kept))
             while len(self._encoded) > 2 * PAST_ALERTS:
                 del self._encoded[next(iter(self._encoded))]
         return writes

@@ -131,9 +131,9 @@ class Store:
         """For changes that a crash may lose. The more there are, the longer they wait."""
         self.writer.hold(map(rows.upsert, records))
 
-    def save_plan(self, table: rows.PlanTable, key: str, body: object | None) -> None:
+    def save_row(self, table: rows.KeyedTable, key: str, body: object | None) -> None:
         """A silence or a waiting mark. None deletes it."""
-        self.writer.submit([rows.plan_row(table, key, body)])
+        self.writer.submit([rows.keyed_row(table, key, body)])
 
     def sync(self, timeout: float) -> bool:
         """Wait for what has been saved so far. Returns whether it is on disk."""

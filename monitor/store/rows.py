@@ -11,8 +11,7 @@ from fastpath.monitor.store.sqlite_file import used_bytes
 PAST_ALERTS = 1000
 
 Record = Service | Deployment | Baseline | Alert
-DeliveryTable = Literal["outbox", "announcements", "attempts"]
-PlanTable = Literal["silences", "marks"]
+KeyedTable = Literal["outbox", "announcements", "attempts", "silences", "marks"]
 
 # When memory runs out too, these are given up first. A deployment is saved again while it lives.
 _EXPENDABLE = ("attempts", "deployments")
@@ -65,12 +64,8 @@ def removal(record: Record) -> Write:
             return _remove("alerts", record.id)
 
 
-def delivery_row(table: DeliveryTable, key: str | int, body: object | None) -> Write:
-    """Sets a row of one of the notifier's tables, or with None deletes it."""
-    return _remove(table, key) if body is None else _put(table, (key,), (), body)
-
-
-def plan_row(table: PlanTable, key: str, body: object | None) -> Write:
+def keyed_row(table: KeyedTable, key: str | int, body: object | None) -> Write:
+    """Sets a row of a table that has only a key and a body, or with None deletes it."""
     return _remove(table, key) if body is None else _put(table, (key,), (), body)
 
 
