@@ -21,16 +21,21 @@ class Lookup(NamedTuple):
     call: Callable[[], Any]
 
 
+class _Job(NamedTuple):
+    lookup: Lookup
+    future: "Future[Any]"
+
+
 class _Runner(threading.Thread):
-    def __init__(self, lookups: deque[tuple[Lookup, "Future[Any]"]]) -> None:
+    def __init__(self, jobs: deque[_Job]) -> None:
         super().__init__(name="lookups", daemon=True)
-        self.lookups = lookups
-        self.current: tuple[Lookup, Future[Any]] | None = None
+        self.jobs = jobs
+        self.current: _Job | None = None
 
     def run(self) -> None:
         while True:
             try:
-                lookup, future = self.current = self.lookups.popleft()
+                lookup, future = self.current = self.jobs.popleft()
             except IndexError:
                 return
             try:
@@ -41,42 +46,40 @@ class _Runner(threading.Thread):
 
 class Lookups:
     def __init__(self) -> None:
-        self._left: dict[Hashable, tuple[Lookup, Future[Any]]] = {}
+        self._left: dict[Hashable, _Job] = {}
 
     def run(self, lookups: Iterable[Lookup]) -> dict[Hashable, Any]:
         """The results that came in time, by key. Ask again later for the rest."""
-        left, self._left = self._left, {k: v for k, v in self._left.items() if not v[1].done()}
+        left, self._left = self._left, {k: v for k, v in self._left.items() if not v.future.done()}
         stuck = Counter(lookup.uid for lookup, _ in self._left.values())
         futures: dict[Hashable, Future[Any]] = {}
-        waiting: list[tuple[Lookup, Future[Any]]] = []
+        waiting: list[_Job] = []
         for lookup in lookups:
             if lookup.key in left:
-                futures[lookup.key] = left[lookup.key][1]
+                futures[lookup.key] = left[lookup.key].future
             else:
-                waiting.append((lookup, futures.setdefault(lookup.key, Future())))
+                waiting.append(_Job(lookup, futures.setdefault(lookup.key, Future())))
         for _ in range(MAX_LEFT_A_RUN):
-            waiting = [entry for entry in waiting if stuck[entry[0].uid] < MAX_STUCK_A_USER]
+            waiting = [job for job in waiting if stuck[job.lookup.uid] < MAX_STUCK_A_USER]
             if not waiting or stuck.total() >= MAX_STUCK:
                 break
             slow, waiting = self._work_through(waiting)
             if slow:
-                self._left[slow[0].key] = slow
-                stuck[slow[0].uid] += 1
-                waiting.sort(key=lambda entry: stuck[entry[0].uid])
+                self._left[slow.lookup.key] = slow
+                stuck[slow.lookup.uid] += 1
+                waiting.sort(key=lambda job: stuck[job.lookup.uid])
         return {key: future.result() for key, future in futures.items() if future.done()}
 
     @staticmethod
-    def _work_through(
-        lookups: list[tuple[Lookup, "Future[Any]"]],
-    ) -> tuple[tuple[Lookup, "Future[Any]"] | None, list[tuple[Lookup, "Future[Any]"]]]:
+    def _work_through(jobs: list[_Job]) -> tuple[_Job | None, list[_Job]]:
         """Returns the one that its thread was left with, if any, and those that were not begun."""
-        runner, seen = _Runner(deque(lookups)), None
+        runner, seen = _Runner(deque(jobs)), None
         runner.start()
         while True:
             runner.join(PATIENCE_SECONDS)
             if not runner.is_alive():
                 return None, []
             if seen and runner.current is seen:
-                queue, runner.lookups = runner.lookups, deque()
+                queue, runner.jobs = runner.jobs, deque()
                 return runner.current, list(queue)
             seen = runner.current

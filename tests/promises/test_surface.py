@@ -57,6 +57,12 @@ BOUNCE = "dd if=file of=copy bs=32k status=none"
             (f"{command} --state-dir missing", 2)
             for command in ("alerts", "accept a", "mark a --version 1", "test-alert")
         ),
+        *(
+            (f"{command} --state-dir missing", 2)
+            for command in ("report", "services", "silence --list", "status")
+        ),
+        ("config check /dev/null", 0),
+        ("config check missing", 2),
     ],
 )
 def test_exit_codes(tmp_path, command, code):
