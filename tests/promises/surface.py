@@ -62,6 +62,8 @@ def python_names():
         for member, inner in vars(value).items():
             if member.startswith("_"):
                 continue
+            if name == "Watch" and f"watch.{member}(" not in PAGE.read_text():
+                continue  # the steps that only the collector takes
             if inspect.isfunction(inner):
                 yield " ".join([f"{place}.{member}", *arguments(inner)])
             elif isinstance(inner, property):
