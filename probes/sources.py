@@ -13,7 +13,7 @@ from fastpath.probes.readings import SourceSample, Tally
 from fastpath.probes.tables import Table
 
 CUT = "*"  # stands for what is not known of a name
-_STRATA_A_SECOND = 16  # a busy tally takes about 1.7 samples for each
+_STRATA_A_SECOND = 32  # a steady tally takes nearly as many samples
 _FEWEST_STRATA = 2
 _BUDGET = 4096  # entries a reading, beyond which every tally is sampled less
 

@@ -129,8 +129,10 @@ static __always_inline bool count_sample(struct caller *caller, struct source_ke
 		if (!has_room_for_source(process, caller->board->reading))
 			return false;
 		/* A name is charged too, so half as many entries always hold the names. */
-		if (!names.lookup(&key->name) && !names.insert(&key->name, name))
+		if (!names.insert(&key->name, name))
 			charge(POOL_SOURCES, process->owner);
+		else if (!names.lookup(&key->name))
+			return false;
 		if (!sources.insert(key, &none))
 			charge(POOL_SOURCES, process->owner);
 		process->sources++;

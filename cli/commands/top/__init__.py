@@ -83,6 +83,7 @@ def _live(watch: Watch, column: Column, args: argparse.Namespace) -> None:
 
 
 def _notes(watch: Watch) -> list[str]:
-    # The table shows no stacks, so it is none the worse for those that were lost.
-    dropped = {c: n for c, n in watch.dropped().items() if "stacks" not in c and "symbols" not in c}
+    # The table shows none of these, so it is none the worse for those that were lost.
+    unshown = ("stacks", "symbols", "sources")
+    dropped = {c: n for c, n in watch.dropped().items() if not any(word in c for word in unshown)}
     return watch.probes.warnings() + render.drops(dropped)
