@@ -16,6 +16,7 @@ from tests.support.movements import (
     HEADER,
     READ,
     ROUNDS,
+    SANDBOXED,
     SMALL,
     TOTAL,
 )
@@ -25,7 +26,8 @@ from tests.support.strace import Strace, probed_counts
 pytestmark = [pytest.mark.kernel, pytest.mark.xdist_group("probes")]
 
 # strace shows messages, not bytes, for a batch; it decodes 32-bit calls; it stops a blocked read.
-BEYOND_STRACE = ("messages", "most_messages", "int80", "blocked_readers")
+# It also shows the results that a sandbox makes up.
+BEYOND_STRACE = ("messages", "most_messages", "int80", "blocked_readers", *SANDBOXED)
 DISK_BYTES = 2003 * 512
 
 

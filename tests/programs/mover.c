@@ -1,5 +1,6 @@
 /* Moves a known number of bytes by system calls, in one of many ways. */
 #include "ends.h"
+#include "sandboxes.h"
 
 static void by_read(void)
 {
@@ -672,6 +673,13 @@ static const struct way ways[] = {
 	WAY(lines),
 	WAY(asking_for_ktls),
 	WAY(passing_records),
+	WAY(seccomp_trap),
+	WAY(seccomp_error),
+	WAY(seccomp_kill),
+	WAY(supervisor),
+	WAY(lenient_supervisor),
+	WAY(emulation),
+	WAY(dispatch),
 #ifdef __x86_64__
 	WAY(int80),
 #endif

@@ -7,6 +7,21 @@ from tests.support.programs import PROGRAMS, build_c
 TOTAL, CHUNK, HEADER, SMALL, ROUNDS = 1000003, 32768, 101, 1009, 211
 CHUNKS = -(-TOTAL // CHUNK)
 BATCH = sum(range(SMALL, SMALL + 7))
+MARK = 4099
+
+LOOKALIKES = {"fast file socket": ROUNDS * 40}
+SANDBOXED = {
+    "seccomp_trap": LOOKALIKES,
+    "seccomp_error": LOOKALIKES,
+    "seccomp_kill": LOOKALIKES,
+    "emulation": LOOKALIKES,
+    "supervisor": LOOKALIKES,
+    "lenient_supervisor": {
+        "fast file socket": 53 * MARK,
+        "bounced file socket": 53 * MARK,
+        "unmatched socket": SMALL,
+    },
+}
 
 DELIVERED = {
     "sendfile file tcp": {"fast file socket": TOTAL},
@@ -71,6 +86,7 @@ DELIVERED = {
     "single_bytes file tcp": {"bounced file socket": ROUNDS},
     "lines file tcp": {"bounced file socket": 7 * HEADER},
     "int80": {},
+    **SANDBOXED,
 }
 
 # The bytes read, and those of them that are credited to a tally other than a bounce, by its path.
@@ -115,7 +131,8 @@ _ARM64 = "aarch64-linux-gnu"
 
 
 def build_mover(name="mover", arm64_root=None):
-    header = f"-DENDS={zlib.crc32((PROGRAMS / 'ends.h').read_bytes())}"  # so that a change rebuilds
+    headers = b"".join(path.read_bytes() for path in sorted(PROGRAMS.glob("*.h")))
+    header = f"-DHEADERS={zlib.crc32(headers)}"  # so that a change rebuilds
     rings = ["-Wl,--whole-archive,-luring,--no-whole-archive"] if name == "ringer" else []
     flags = [header, "-static", *rings]  # a loader's reads would be counted too
     if not arm64_root:

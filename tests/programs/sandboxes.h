@@ -1,6 +1,5 @@
-/* Makes calls that a sandbox answers, so that they never run, beside some that do. */
-#include "ends.h"
-
+/* The ways of mover.c whose calls a sandbox answers, so that they never run, beside some that do.
+ */
 #include <elf.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -66,15 +65,16 @@ static void ask_in_vain(void)
 	syscall(SYS_getpid, 0, 0, 0, 0); /* or the register would mark later calls */
 }
 
-/* Real calls, whose results are just what a trap would leave. */
+/* Real calls whose result is what a trap leaves: x86's number for sendfile, and arm64's target. */
 static void send_lookalikes(void)
 {
-	must(dup2(out, SYS_sendfile));
-	repeat(i, ROUNDS) must(sendfile(SYS_sendfile, in, NULL, SYS_sendfile));
-	close(SYS_sendfile);
+	int target = must(dup2(out, 40));
+
+	repeat(i, ROUNDS) must(sendfile(target, in, NULL, 40));
+	close(target);
 }
 
-static void by_trap(void)
+static void by_seccomp_trap(void)
 {
 	signal(SIGSYS, ignore);
 	filter(SECCOMP_RET_TRAP, 0);
@@ -82,14 +82,14 @@ static void by_trap(void)
 	send_lookalikes();
 }
 
-static void by_refusal(void)
+static void by_seccomp_error(void)
 {
 	filter(SECCOMP_RET_ERRNO | EPERM, 0);
 	ask_in_vain();
 	send_lookalikes();
 }
 
-static void by_kill(void)
+static void by_seccomp_kill(void)
 {
 	if (!must(fork())) {
 		prctl(PR_SET_DUMPABLE, 0);
@@ -182,14 +182,4 @@ static void by_dispatch(void)
 		sendfile(i % 2 ? out : UNUSED, in, NULL, MARK);
 	}
 	send_lookalikes();
-}
-
-static const struct way ways[] = {
-	WAY(trap),	WAY(refusal),  WAY(kill), WAY(supervisor), WAY(lenient_supervisor),
-	WAY(emulation), WAY(dispatch),
-};
-
-int main(int count, char **arguments)
-{
-	return move(ways, sizeof(ways) / sizeof(*ways), count, arguments);
 }
