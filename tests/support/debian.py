@@ -46,7 +46,7 @@ class Suite:
         if dependencies:
             fetch = ["install", "--download-only", "--no-install-recommends", "-y", *packages]
         else:
-            fetch = ["download", *(_resolve(options, name) for name in packages)]
+            fetch = ["download", *(part for name in packages for part in _parts(options, name))]
         subprocess.run(["apt-get", *options, "-qq", *fetch], cwd=archives, check=True)
         for name in ("bin", "sbin", "lib", "lib64"):
             (folder / "usr" / name).mkdir(parents=True, exist_ok=True)
@@ -88,9 +88,10 @@ class Suite:
         return options
 
 
-def _resolve(options, name):
-    """A kernel's metapackage stands for the suite's current build."""
+def _parts(options, name):
+    """A kernel's metapackage stands for the current build, which newer suites split in several."""
     if not name.startswith("linux-image-"):
-        return name
+        return [name]
     needs = subprocess.check_output(["apt-cache", *options, "depends", name], text=True)
-    return re.findall(r"Depends: (\S+)", needs)[0]
+    builds = re.findall(r"Depends: (linux-(?:image|base|binary|modules)-\d\S+)", needs)
+    return [part for build in builds for part in _parts(options, build)] or [name]

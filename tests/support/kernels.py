@@ -11,7 +11,7 @@ from tests.support.programs import peer
 
 SERIES = ("6.1", "6.12")
 
-_SUITES = {"5.10": "bullseye", "6.1": "bookworm", "6.12": "trixie"}
+_SUITES = {"5.10": "bullseye", "6.1": "bookworm", "6.12": "trixie", "7.2": "forky", "7.3": "trixie-backports"}
 _DRIVERS = ("gpu", "infiniband", "media", "net/ethernet", "net/wireless", "scsi", "staging")
 _UNUSED = ("sound", *(f"drivers/{kind}" for kind in _DRIVERS))
 
@@ -23,15 +23,15 @@ class Kernel:
 
     @property
     def image(self):
-        return next(self.folder.glob("boot/vmlinuz-*"))
+        return next(self.folder.glob("boot/vmlinuz-*"), self.modules / "vmlinuz")
 
     @property
     def release(self):
-        return self.image.name.removeprefix("vmlinuz-")
+        return self.modules.name
 
     @property
     def modules(self):
-        return self.folder / "lib" / "modules" / self.release
+        return next(self.folder.glob("lib/modules/*"))
 
     def load_order(self, names):
         """The contents of these modules, each after those that it needs."""
