@@ -13,6 +13,7 @@ from fastpath.probes.architectures import SYSCALL_NUMBERS, this_architecture
 from fastpath.probes.btf import Types
 from fastpath.probes.compiler import Build
 from fastpath.probes.errors import ProbeError
+from fastpath.probes.features import require_safe_detaching
 from fastpath.probes.library import load_bcc
 from fastpath.probes.programs import ProgramType
 
@@ -134,6 +135,7 @@ class FexitEngine(Engine):
 
     @classmethod
     def require_support(cls, types: Types) -> None:
+        require_safe_detaching(types)
         try:
             target = types.function(_wrapper("read")) or 0
             trial = programs.load(

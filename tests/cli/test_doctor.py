@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from fastpath.probes.btf import VMLINUX
 from fastpath.probes.library import load_bcc
 from tests.support.daemon import Daemon
 from tests.support.programs import FASTPATH, peer
@@ -61,6 +62,7 @@ def test_a_good_host_passes_with_an_exact_count_and_is_left_unchanged(doctor, tm
     assert failures(checks) == []
     assert checks["counting"]["status"] == checks["tracepoint"]["status"] == "ok"
     assert "1,000,003 bytes by sendfile and 1,000,003 bounced" in checks["counting"]["detail"]
+    assert checks["fexit"]["status"] == "skipped"
     assert not (tmp_path / "state").exists()
     assert checks["loads"]["detail"].startswith(("direct", "portable"))
     assert checks["io_uring"]["status"] in ("ok", "note")
@@ -76,6 +78,29 @@ def test_a_missing_engine_fails_only_if_it_is_the_configured_one(doctor):
     checks = doctor(under=without_kprobes, config='engine = "kprobe"')
     assert failures(checks) == ["kprobe"]
     assert "--engine tracepoint" in checks["kprobe"]["remedy"]["debian"]
+
+
+def test_no_command_asks_for_fexit_where_btf_does_not_show_the_fix(doctor, tmp_path):
+    older = tmp_path / "btf"
+    older.write_bytes(Path(VMLINUX).read_bytes().replace(b"bpf_tramp_image", b"x" * 15))
+    bind = f'mount --bind {shlex.quote(str(older))} {VMLINUX} && exec "$@"'
+    under = peer("unshare"), "--mount", "sh", "-c", bind, "sh"
+    refusal = "fexit can crash this kernel, which lacks a fix from Linux 5.10.28"
+
+    checks = doctor(under=under, config='engine = "fexit"')
+    assert (failures(checks), checks["fexit"]["detail"]) == (["fexit"], refusal)
+    ours = f"--pid={os.getpid()}"
+    for command, *flags in (
+        ["engines"],
+        ["daemon", ours, f"--state-dir={tmp_path}/state", "--listen=127.0.0.1:0"],
+        ["top", ours],
+        ["check", "--", "true"],
+        ["explain", str(os.getpid())],
+    ):
+        line = [*under, FASTPATH, command, "--engine=fexit", *flags]
+        done = subprocess.run(line, capture_output=True, text=True)
+        assert done.returncode
+        assert refusal in done.stdout + done.stderr
 
 
 def test_without_privileges_it_checks_the_rest_and_says_what_it_skipped(doctor):

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from fastpath.cli.commands.install.installation import copy_installation
-from fastpath.probes.engines import ENGINES
 from tests.support import guest, packages
 from tests.support.programs import ROOT, build_go, peer
 
@@ -206,10 +205,10 @@ def test_the_journal_has_priorities_and_no_second_timestamp(deb):
     assert [text for priority, text in deb["journal"] if priority < 4] == []
 
 
-def test_doctor_proves_every_engine_beside_the_service_and_raises_no_alert(deb):
+def test_doctor_proves_the_engines_beside_the_service_and_raises_no_alert(deb):
     found = checks(deb["doctor"])
     assert deb["doctor"]["status"] == 0
-    assert found["counting"]["detail"].endswith(f"exactly by {' and '.join(ENGINES)}")
+    assert found["counting"]["detail"].endswith("exactly by tracepoint and kprobe")
     assert f"PID {deb['after the upgrade']['MainPID']}," in found["daemon"]["detail"]
     assert deb["after the doctor"]["MainPID"] == deb["after the upgrade"]["MainPID"]
     assert deb["alerts"] == ["firing", "resolved"]

@@ -11,7 +11,7 @@ from tests.support.programs import peer
 
 SERIES = ("6.1", "6.12")
 
-_SUITES = {"5.10": "bullseye", "6.1": "bookworm", "6.12": "trixie", "7.2": "forky", "7.3": "trixie-backports"}
+_SUITES = {"5.10": "bullseye", "6.1": "bookworm", "6.12": "trixie", "7": "forky"}
 _DRIVERS = ("gpu", "infiniband", "media", "net/ethernet", "net/wireless", "scsi", "staging")
 _UNUSED = ("sound", *(f"drivers/{kind}" for kind in _DRIVERS))
 

@@ -219,14 +219,19 @@ def _daemon(folder: str) -> Check:
 
 
 def _engines(chosen: str) -> Iterator[Check]:
+    # Attaching fexit rewrites the kernel's busiest functions, which no one should get unasked.
+    tried = [engine for engine in ENGINES if engine != "fexit" or engine == chosen]
     counts, refusals = {}, {}
-    for engine in ENGINES:
+    for engine in tried:
         try:
             counts[engine] = count_known_bytes(engine)
         except (ProbeError, OSError) as error:
             refusals[engine] = error
-    usable = chosen in counts or (chosen == "auto" and bool(counts.keys() - {"fexit"}))
+    usable = chosen in counts or (chosen == "auto" and bool(counts))
     for engine in ENGINES:
+        if engine not in tried:
+            yield Check(engine, "skipped", "tried only where it is the configured engine")
+            continue
         if engine in counts:
             yield Check(engine, "ok", "the engine compiles, loads and attaches")
             continue
