@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import os
+import resource
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -81,7 +82,8 @@ def compile_probes(
     namespace = os.stat("/proc/self/ns/pid").st_ino
     if namespace != _INITIAL_PID_NAMESPACE:
         defines["PID_NAMESPACE"] = namespace
-    return Build(compile_source(source, defines), features)
+    with _locked_memory(types):
+        return Build(compile_source(source, defines), features)
 
 
 def _joined(*parts: str) -> str:
@@ -136,6 +138,27 @@ def compile_source(source: str, defines: dict[str, int]) -> Any:
                 "BCC could not compile the probes or make their maps",
                 "see its message above, and run `fastpath doctor`.",
             ) from error
+
+
+@contextlib.contextmanager
+def _locked_memory(types: btf.Types) -> Iterator[None]:
+    """Before Linux 5.11, all of a user's maps and programs count against this limit."""
+    limit = resource.RLIM_INFINITY
+    if types.structure("bpf_map_memory"):
+        try:
+            resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
+        except ValueError:  # not allowed
+            limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
+            resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
+    try:
+        yield
+    except ProbeError as error:
+        if limit == resource.RLIM_INFINITY:
+            raise
+        raise ProbeError(
+            f"{error.cause}, which this kernel counts against {limit >> 10:,} KiB of locked memory",
+            "grant CAP_SYS_RESOURCE, or raise the limit to 512 MiB.",
+        ) from error
 
 
 @contextlib.contextmanager

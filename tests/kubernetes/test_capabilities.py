@@ -1,16 +1,19 @@
 """The chart's capabilities are enough, and none is to spare. The daemon runs outside any pod."""
 
+import json
 import os
 import re
 import signal
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from tests.kubernetes.control_plane import CHART
+from tests.support import guest
 from tests.support.daemon import Daemon
-from tests.support.programs import peer, wait_for
+from tests.support.programs import FASTPATH, build_go, peer, wait_for
 from tests.support.traffic import Copier, Load, make_file
 
 pytestmark = pytest.mark.full
@@ -26,13 +29,23 @@ NEEDED_FOR_CULPRITS = "SYS_PTRACE", "DAC_READ_SEARCH"
 STRANGER = {"user": 1000, "group": 1000}
 
 
-def daemon_without(folder, missing):
+def without(missing):
     held = "".join(f",+{name.lower()}" for name in GRANTED if name != missing)
-    return Daemon(folder, wrapper=[peer("setpriv"), "--no-new-privs", f"--bounding-set=-all{held}"])
+    return [peer("setpriv"), "--no-new-privs", f"--bounding-set=-all{held}"]
+
+
+def daemon_without(folder, missing):
+    return Daemon(folder, wrapper=without(missing))
+
+
+def on_linux_5_10(folder, missing, *command):
+    """With the limit on locked memory that a container inherits there."""
+    limited = [peer("prlimit"), f"--memlock={64 << 10}", *without(missing), *command]
+    return guest.run("5.10", limited, share=folder, timeout=1200)
 
 
 def test_each_capability_has_its_test():
-    assert set(GRANTED) == {*NEEDED_TO_START, *NEEDED_FOR_CULPRITS, "KILL"}
+    assert set(GRANTED) == {*NEEDED_TO_START, *NEEDED_FOR_CULPRITS, "KILL", "SYS_RESOURCE"}
 
 
 @pytest.mark.parametrize(("missing", "remedy"), NEEDED_TO_START.items())
@@ -66,3 +79,21 @@ def test_replacing_a_hung_dashboard(tmp_path, missing):
         else:
             wait_for(lambda: "stopped or hung" in daemon.log, "the hang to be seen", 60, 0.5)
             assert daemon.get("/api/v1/status")["web_pid"] != hung
+
+
+@pytest.mark.guest
+@pytest.mark.timeout(1500)
+def test_on_linux_5_10_the_daemon_starts_and_names_a_culprit(tmp_path):
+    script = [sys.executable, "-m", "tests.guest.every_command", tmp_path, build_go("copier")]
+    done = on_linux_5_10(tmp_path, None, *script, "daemon")
+    assert done.returncode == 0, done.stderr
+    (alert,) = json.loads((tmp_path / "daemon.json").read_text())
+    assert alert["evidence"]["culprit"]["wrapper"] == "main.(*countingReader).Read"
+
+
+@pytest.mark.guest
+@pytest.mark.timeout(1500)
+def test_on_linux_5_10_a_limit_on_locked_memory_is_named(tmp_path):
+    done = on_linux_5_10(tmp_path, "SYS_RESOURCE", FASTPATH, "daemon", "--state-dir=/tmp/state")
+    assert done.returncode == 2
+    assert "64 KiB of locked memory; grant CAP_SYS_RESOURCE" in done.stderr

@@ -175,7 +175,7 @@ def test_only_the_collector_holds_capabilities_and_the_state_is_the_nodes(cluste
         'awk \'/^(Uid|CapEff|Seccomp):/ { printf "%s ", $2 } END { print "" }\' '
         "/proc/$pid/status; done"
     ).splitlines()
-    assert collector.split() == ["0", "000000c0000800e4", "2"]
+    assert collector.split() == ["0", "000000c0010800e4", "2"]
     assert {tuple(helper.split()) for helper in helpers} == {("65534", "0" * 16, "2")}
     modes = cluster.node.run("cd /var/lib/fastpath; stat -c %a . fastpath.db admin.token")
     assert modes.split() == ["700", "600", "600"]

@@ -46,6 +46,8 @@ securityContext:
       - SETUID  # this and the next let the dashboard and the symbol worker become nobody
       - SETGID
       - KILL  # ends those two when they hang
+      - SYS_RESOURCE  # lifts the limit on locked memory, which holds the maps on Linux 5.10
+  # Older CRI-O allows bpf() only with SYS_ADMIN. There, use Unconfined or a profile of your own.
   seccompProfile:
     type: RuntimeDefault
   # The runtime's profile forbids reading the /proc entries of processes outside it.
