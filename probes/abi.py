@@ -113,6 +113,14 @@ class Sequel(IntEnum):
     SAMPLE = 2
 
 
+class Guard(IntEnum):
+    """The busy programs that a preempted task can shut others out of."""
+
+    CALLS = 0
+    SUBMISSIONS = 1
+    COMPLETIONS = 2
+
+
 class Member(IntEnum):
     WATCHED = 1
     LEFT_OUT = 2
@@ -200,7 +208,7 @@ class Limits:
 def constants(limits: Limits) -> dict[str, int]:
     enumerations: tuple[type[IntEnum | IntFlag], ...]
     enumerations = (Role, Shape, Kind, Path, Source, Call, Unseen, Member, Drop)
-    enumerations += (Trait, Tls, State, Pool, Sequel, Form)
+    enumerations += (Trait, Tls, State, Pool, Sequel, Form, Guard)
     return {
         **{
             f"{enumeration.__name__.upper()}_{name}": int(value)
@@ -215,6 +223,7 @@ def constants(limits: Limits) -> dict[str, int]:
         "SLOT_MASK": SLOT_MASK,
         "ACCOUNTS": ACCOUNTS,
         "POOLS": len(Pool),
+        "GUARDS": len(Guard),
         "SEQUELS": len(Sequel),
         "CAST_PLACEHOLDER": CAST_PLACEHOLDER,
         "CALL_FIELDS": len(Call),

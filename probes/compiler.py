@@ -32,7 +32,7 @@ _FLAGS = (
     "-g0",  # this and the next halve the time to compile
     *("-Xclang", "-disable-llvm-passes"),  # BCC runs the optimiser itself afterwards
 )
-_TASK_REGS_HELPER = 175  # its number, which an older BCC does not know
+_TASK_HELPERS = {"CURRENT_TASK_HELPER": 158, "TASK_REGS_HELPER": 175}  # unknown to an older BCC
 _INITIAL_PID_NAMESPACE = 0xEFFFFFFC
 
 
@@ -55,11 +55,12 @@ class Build:
 def compile_probes(
     engine: str, scope: Scope, limits: abi.Limits, types: btf.Types, features: Features
 ) -> Build:
-    source = _joined(*_BODY, engine)
+    source = _joined(*_BODY, "fprobe" if engine == "kprobe" and features.fprobes else engine)
     defines = _architecture(types) | _offsets(types, source) | abi.constants(limits)
     defines |= {
         "WHOLE_HOST": int(scope.whole_host),
         "SEES_SKIPPED_CALLS": int(engine == "tracepoint"),
+        "PREEMPTIBLE": int(features.preemptible),
         "BY_CGROUP": int(bool(scope.cgroups)),
         "SCRATCH_ROOMS": len(abi.SYSCALLS) if engine == "fexit" else 1,
     }
@@ -78,7 +79,7 @@ def compile_probes(
     except ProbeError:
         features = replace(features, sends=False)
     if types.function("bpf_task_pt_regs"):
-        defines["TASK_REGS_HELPER"] = _TASK_REGS_HELPER
+        defines |= _TASK_HELPERS
     namespace = os.stat("/proc/self/ns/pid").st_ino
     if namespace != _INITIAL_PID_NAMESPACE:
         defines["PID_NAMESPACE"] = namespace

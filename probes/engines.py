@@ -4,19 +4,25 @@ import contextlib
 import ctypes
 import os
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
 from fastpath.probes import programs
-from fastpath.probes.abi import SYSCALLS, Role, Sequel
+from fastpath.probes.abi import SYSCALLS, Guard, Role, Sequel
 from fastpath.probes.architectures import SYSCALL_NUMBERS, this_architecture
 from fastpath.probes.btf import Types
 from fastpath.probes.compiler import Build
 from fastpath.probes.errors import ProbeError
-from fastpath.probes.features import require_safe_detaching
+from fastpath.probes.features import Features, require_safe_detaching
 from fastpath.probes.library import load_bcc
 from fastpath.probes.programs import ProgramType
 
+_GUARDS = {
+    **dict.fromkeys(("on_sys_exit", "on_each_call", "on_any_return"), Guard.CALLS),
+    "on_ring_submit": Guard.SUBMISSIONS,
+    "on_ring_complete": Guard.COMPLETIONS,
+}
 _MAXACTIVE = 4096  # blocked calls of each kind that a kretprobe can follow; the kernel's limit
 _TRACEFS = (Path("/sys/kernel/debug/tracing"), Path("/sys/kernel/tracing"))
 _OUR_EVENT = re.compile(r"^[pr]\d*:(kprobes/fastpath_\w+_bcc_(\d+)) ", re.MULTILINE)
@@ -29,6 +35,11 @@ class Cost(NamedTuple):
     nanoseconds: int
 
 
+class Runs(NamedTuple):
+    done: int
+    skipped: int
+
+
 class Engine:
     """Follows forks, execs, exits, signals and io_uring. Every engine does by raw tracepoints."""
 
@@ -38,6 +49,7 @@ class Engine:
     def __init__(self, build: Build, types: Types) -> None:
         self._build = build
         self._programs: dict[tuple[str, int], int] = {}
+        self._guards = _GUARDS if build.features.preemptible else {}
         self._attached = contextlib.ExitStack()
         self._on_calls = contextlib.ExitStack()
         self._syscalls = [
@@ -71,11 +83,23 @@ class Engine:
         raise NotImplementedError
 
     def missed(self) -> int:
-        """Events that the kernel skipped because the program was running on that CPU already."""
-        return self._sum("recursion_misses")
+        """Other events that the kernel skipped, such as a fork."""
+        return self._sum("recursion_misses", self._functions() - self._guards.keys())
+
+    def skipped(self) -> int:
+        """Calls that the kernel ran no program for, since a preempted task was in the way."""
+        return self._sum("recursion_misses", self._guards)
+
+    def runs(self) -> list[Runs]:
+        done = self._build.module[b"guarded_runs"]
+        return [
+            Runs(sum(done[guard.value]), self._sum("recursion_misses", [function]))
+            for function, guard in self._guards.items()
+            if function in self._functions()
+        ]
 
     def cost(self) -> Cost:
-        return Cost(self._sum("run_cnt"), self._sum("run_time_ns"))
+        return Cost(*(self._sum(field, self._functions()) for field in ("run_cnt", "run_time_ns")))
 
     def leave_calls(self) -> None:
         self._on_calls.close()
@@ -85,8 +109,12 @@ class Engine:
         self._attached.close()
         self._programs.clear()
 
-    def _sum(self, field: str) -> int:
-        details = (Path(f"/proc/self/fdinfo/{fd}").read_text() for fd in self._programs.values())
+    def _functions(self) -> set[str]:
+        return {function for function, _ in self._programs}
+
+    def _sum(self, field: str, functions: Container[str]) -> int:
+        loaded = (fd for (function, _), fd in self._programs.items() if function in functions)
+        details = (Path(f"/proc/self/fdinfo/{fd}").read_text() for fd in loaded)
         return sum(map(int, re.findall(rf"{field}:\s*(\d+)", "".join(details))))
 
     def _load(
@@ -202,9 +230,31 @@ class KprobeEngine(Engine):
         self._on_calls.callback(os.close, fd)
 
 
+class FprobeEngine(Engine):
+    """The kprobe engine's newer form: one link, which ends with the monitor."""
+
+    name = KprobeEngine.name
+
+    def __init__(self, build: Build, types: Types) -> None:
+        super().__init__(build, types)
+        native = list(map(_wrapper, self._syscalls))
+        # Only to mark their callers as unseen. On arm64 both kinds share the wrappers.
+        compat = (name.replace("__x64_", "__ia32_") for name in native if "__x64_" in name)
+        self._wrappers = [*native, *filter(types.function, compat)]
+
+    def follow_calls(self) -> None:
+        self._load_sequels(ProgramType.FPROBE, _SEQUELS)
+        program = self._load("on_any_return", ProgramType.FPROBE)
+        self._on_calls.callback(os.close, programs.link_fprobe(program, self._wrappers))
+
+
 ENGINES: dict[str, type[Engine]] = {
     engine.name: engine for engine in (TracepointEngine, KprobeEngine, FexitEngine)
 }
+
+
+def engine_for(name: str, features: Features) -> type[Engine]:
+    return FprobeEngine if name == FprobeEngine.name and features.fprobes else ENGINES[name]
 
 
 def _put_sequel(table: int, sequel: Sequel, program: int) -> None:

@@ -26,10 +26,20 @@ class Features:
     cast: int | None = None  # the BTF id of bpf_rdonly_cast, which allows direct loads
     rings: Rings | None = None
     sends: bool = True  # off where it lacks what sends.bpf.c reads
+    preemptible: bool = False
+    fprobes: bool = False  # they are there, and the system call tracepoint can be preempted
 
 
 def detect(types: Types) -> Features:
-    return Features(types.function("bpf_rdonly_cast"), _rings(types))
+    preemptible = _may_preempt()
+    # It came with commit 439ebd5b5708, which left preemption on in system call tracepoints.
+    faultable = bool(types.function("trace_call_bpf_faultable"))
+    return Features(
+        cast=types.function("bpf_rdonly_cast"),
+        rings=_rings(types),
+        preemptible=preemptible,
+        fprobes=preemptible and faultable and bool(types.function("fprobe_return")),
+    )
 
 
 def _rings(types: Types) -> Rings | None:

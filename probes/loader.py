@@ -10,7 +10,7 @@ from typing import Literal
 from fastpath.probes.abi import Drop, Limits
 from fastpath.probes.btf import Types, require_btf
 from fastpath.probes.compiler import Build, compile_probes
-from fastpath.probes.engines import ENGINES, Cost, Engine
+from fastpath.probes.engines import Cost, Engine, Runs, engine_for
 from fastpath.probes.errors import EngineError, ProbeError
 from fastpath.probes.features import Features, detect
 from fastpath.probes.library import load_bcc, release_compiler_memory
@@ -118,7 +118,12 @@ class Probes:
         drops = self._build.module[b"drops"]
         counts = {cause.name.lower(): int(drops[cause.value].value) for cause in Drop}
         counts["missed_calls"] += self._engine.missed()
+        counts["skipped_calls"] = self._engine.skipped()
         return counts
+
+    def runs(self) -> list[Runs]:
+        """Of the programs whose calls preemption can make the kernel skip, since attaching."""
+        return self._engine.runs()
 
     def usage(self) -> dict[str, tuple[int, int]]:
         """Each map's entries at the last reading, and its limit."""
@@ -133,22 +138,23 @@ class Probes:
     def _start(self, engine: str, portable: bool) -> None:
         types = Types()
         features = replace(detect(types), cast=None) if portable else detect(types)
+        best, second = ("kprobe", "tracepoint") if features.fprobes else ("tracepoint", "kprobe")
         try:
-            self._attach_best("tracepoint" if engine == "auto" else engine, types, features)
+            self._attach_best(best if engine == "auto" else engine, types, features)
         except EngineError as first:
             if engine != "auto":
                 raise
             self.fallback_reason = str(first)
             try:
-                self._attach_best("kprobe", types, features)
+                self._attach_best(second, types, features)
             except ProbeError:
                 raise first from None
 
     def _attach_best(self, name: str, types: Types, features: Features) -> None:
         """A verifier that is newer or older than any tested may reject a feature that it has."""
-        ENGINES[name].require_support(types)
+        engine_for(name, features).require_support(types)
         portable = replace(features, cast=None)
-        *hopes, plain = dict.fromkeys([features, portable, Features()])
+        *hopes, plain = dict.fromkeys([features, portable, replace(portable, rings=None)])
         for hope in hopes:
             try:
                 return self._attach(name, types, hope)
@@ -164,7 +170,7 @@ class Probes:
             stack.callback(sends.close)
             self._reader = Reader(self._build.module, sends, self._limits)
             stack.callback(self._reader.close)
-            self._engine = ENGINES[name](self._build, types)
+            self._engine = engine_for(name, features)(self._build, types)
             stack.callback(self._engine.close)
             self._engine.follow_processes(by_cgroup=bool(self.scope.cgroups))
             self._filter = Filter(self._build.module, self.scope)

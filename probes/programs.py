@@ -6,7 +6,7 @@ import errno
 import os
 import struct
 from collections.abc import Iterator
-from enum import IntEnum
+from enum import Enum
 
 from fastpath.probes.abi import CAST_PLACEHOLDER
 from fastpath.probes.architectures import this_architecture
@@ -15,7 +15,7 @@ from fastpath.probes.errors import EngineError
 _MAP_CREATE, _PROG_LOAD, _RAW_TRACEPOINT_OPEN, _ENABLE_STATS = 0, 5, 17, 32
 _LINK_CREATE, _ITER_CREATE = 28, 33
 _PROG_ARRAY = 3
-_TRACE_FEXIT, _TRACE_ITER = 25, 28
+_ON_RETURN = 1
 _LOG_BYTES = 1 << 20
 _INSTRUCTION = struct.Struct("<BBhi")  # operation, registers, offset and operand
 _CALL, _KERNEL_FUNCTION = 0x85, 2 << 4
@@ -26,11 +26,17 @@ _libc = ctypes.CDLL(None, use_errno=True)
 RETURN_ZERO = _INSTRUCTION.pack(0xB7, 0, 0, 0) + _INSTRUCTION.pack(0x95, 0, 0, 0)
 
 
-class ProgramType(IntEnum):
-    KPROBE = 2
-    RAW_TRACEPOINT = 17
-    FEXIT = 26
-    ITERATOR = FEXIT  # the kernel has one type for both
+class ProgramType(Enum):
+    """The kernel's type of program, and its type of attachment where that is fixed at load."""
+
+    KPROBE = 2, 0
+    FPROBE = 2, 42
+    RAW_TRACEPOINT = 17, 0
+    FEXIT = 26, 25
+    ITERATOR = 26, 28
+
+    def __init__(self, number: int, attachment: int) -> None:
+        self.number, self.attachment = number, attachment
 
 
 class RejectedError(EngineError):
@@ -57,6 +63,20 @@ class _Load(ctypes.Structure):
     )
 
 
+class _Link(ctypes.Structure):
+    """BPF_LINK_CREATE's part. The last three are an fprobe's."""
+
+    _fields_ = (
+        ("program", ctypes.c_uint32),
+        ("target", ctypes.c_uint32),
+        ("attach_type", ctypes.c_uint32),
+        ("flags", ctypes.c_uint32),
+        ("probe_flags", ctypes.c_uint32),
+        ("count", ctypes.c_uint32),
+        ("functions", ctypes.POINTER(ctypes.c_char_p)),
+    )
+
+
 def bind_casts(code: bytes, function: int) -> bytes:
     """Turn each call of the placeholder into a call of the kernel function with that BTF id."""
     call = (_CALL, _KERNEL_FUNCTION, 0, function)
@@ -76,12 +96,11 @@ def swap_maps(code: bytes, descriptors: dict[int, int]) -> bytes:
     )
 
 
-def load(name: str, code: bytes, kind: ProgramType, target: int = 0, iterator: bool = False) -> int:
+def load(name: str, code: bytes, kind: ProgramType, target: int = 0) -> int:
     """Returns the program's descriptor. The `target` of fexit or an iterator is a BTF id."""
     # The kernel lends its tracing helpers only to programs that declare this, as BCC's all do.
-    request = _Load(kind, len(code) // _INSTRUCTION.size, code, b"GPL", name=name.encode()[:15])
-    if target:
-        request.attach_type, request.target = _TRACE_ITER if iterator else _TRACE_FEXIT, target
+    request = _Load(kind.number, len(code) // _INSTRUCTION.size, code, b"GPL")
+    request.name, request.attach_type, request.target = name.encode()[:15], kind.attachment, target
     if (fd := bpf(_PROG_LOAD, request)) >= 0:
         return fd
     if ctypes.get_errno() == errno.EPERM:
@@ -116,9 +135,17 @@ def attach(program: int, to: str, tracepoint: bool = True) -> int:
 
 
 def link_iterator(program: int) -> int:
-    request = (ctypes.c_uint64 * 2).from_buffer_copy(struct.pack("4I", program, 0, _TRACE_ITER, 0))
-    if (link := bpf(_LINK_CREATE, request)) < 0:
+    if (link := bpf(_LINK_CREATE, _Link(program, 0, ProgramType.ITERATOR.attachment))) < 0:
         raise refusal("link an iterator")
+    return link
+
+
+def link_fprobe(program: int, functions: list[str]) -> int:
+    """To the return of each function. Closing the result detaches it."""
+    names = (ctypes.c_char_p * len(functions))(*map(str.encode, functions))
+    request = _Link(program, 0, ProgramType.FPROBE.attachment, 0, _ON_RETURN, len(names), names)
+    if (link := bpf(_LINK_CREATE, request)) < 0:
+        raise refusal("put an fprobe on the system calls")
     return link
 
 

@@ -70,7 +70,7 @@ def _attach(build: Build, types: Types) -> int:
             "use one built with CONFIG_TASK_XACCT and CONFIG_VMAP_STACK.",
         )
     code = build.code("on_each_thread")
-    program = programs.load("on_each_thread", code, ProgramType.ITERATOR, target, iterator=True)
+    program = programs.load("on_each_thread", code, ProgramType.ITERATOR, target)
     try:
         return programs.link_iterator(program)
     finally:

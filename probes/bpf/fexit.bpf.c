@@ -12,6 +12,7 @@ int on_return(void *ctx)
 /* A program is verified anew for each function that it follows, so those only jump to the body. */
 int on_each_call(void *ctx)
 {
+	count_run(GUARD_CALLS);
 	sequels.call(ctx, SEQUEL_BODY);
 	drop(DROP_MISSED_CALLS, 1);
 	return 0;

@@ -176,6 +176,7 @@ int on_ring_submit(struct bpf_raw_tracepoint_args *ctx)
 	struct stream_key key;
 	struct caller caller;
 
+	count_run(GUARD_SUBMISSIONS);
 	if ((!opaque && !decode(opcode).role) || !find_caller(ctx, &caller, true))
 		return 0;
 
@@ -219,6 +220,7 @@ int on_ring_complete(struct bpf_raw_tracepoint_args *ctx)
 	struct decoding how;
 	u8 opcode;
 
+	count_run(GUARD_COMPLETIONS);
 	if (request ? !decode(peek(u8, request + io_kiocb__opcode)).role : !(flags & CQE_BUFFER))
 		return 0;
 	if (!find_caller(ctx, &caller, true))

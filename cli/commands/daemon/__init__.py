@@ -129,7 +129,7 @@ def _start(
     stack.callback(collector.flush)
 
     if watch.probes.fallback_reason:
-        _log.warning("falling back to kprobes, since %s", watch.probes.fallback_reason)
+        _log.warning("falling back to another engine, since %s", watch.probes.fallback_reason)
     watched = ", ".join(scope.describe()) or "the whole host"
     _log.info("watching %s with the %s engine", watched, watch.probes.engine)
     collector.read()
