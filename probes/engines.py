@@ -17,6 +17,7 @@ from fastpath.probes.errors import ProbeError
 from fastpath.probes.features import Features, require_safe_detaching
 from fastpath.probes.library import load_bcc
 from fastpath.probes.programs import ProgramType
+from fastpath.probes.readings import Runs
 
 _GUARDS = {
     **dict.fromkeys(("on_sys_exit", "on_each_call", "on_any_return"), Guard.CALLS),
@@ -33,11 +34,6 @@ _RING_SEQUELS = {Sequel.SPANS: "on_ring_spans", Sequel.SAMPLE: "on_ring_sample"}
 class Cost(NamedTuple):
     runs: int
     nanoseconds: int
-
-
-class Runs(NamedTuple):
-    done: int
-    skipped: int
 
 
 class Engine:

@@ -10,13 +10,13 @@ from typing import Literal
 from fastpath.probes.abi import Drop, Limits
 from fastpath.probes.btf import Types, require_btf
 from fastpath.probes.compiler import Build, compile_probes
-from fastpath.probes.engines import Cost, Engine, Runs, engine_for
+from fastpath.probes.engines import Cost, Engine, engine_for
 from fastpath.probes.errors import EngineError, ProbeError
 from fastpath.probes.features import Features, detect
 from fastpath.probes.library import load_bcc, release_compiler_memory
 from fastpath.probes.programs import RejectedError
 from fastpath.probes.reader import Reader
-from fastpath.probes.readings import Reading
+from fastpath.probes.readings import Reading, Runs
 from fastpath.probes.scope import Filter, Scope
 from fastpath.probes.sends import Sends
 

@@ -112,6 +112,13 @@ class Activity(Struct, gc=False):
     sending: bool = False  # inside one fast call since the last reading. It is in each reading.
 
 
+class Runs(Struct):
+    """How often the kernel ran one of the programs, and how often it skipped it."""
+
+    done: int
+    skipped: int
+
+
 class Reading(Struct):
     """Only tasks that did something, and have delivered bytes, read in bulk or a blind spot."""
 

@@ -23,6 +23,6 @@ def add_engine(parser: argparse.ArgumentParser, default: str | None = "auto") ->
         "--engine",
         choices=ENGINES,
         default=default,
-        help="auto, the default, takes the raw tracepoint and falls back to kprobes; fexit spares "
-        "unrelated calls",
+        help="auto, the default, takes the raw tracepoint or kprobes, to suit the kernel; "
+        "fexit spares unrelated calls",
     )

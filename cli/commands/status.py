@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _facts(status: Status, firing: int | None, silences: list[Silence]) -> list[Fact]:
     store, cores = status.store, status.collector_cpu_cores
-    dropped = store.dropped | status.dropped
+    dropped, skipped = store.dropped | status.dropped, status.skipped_share
     sight = "partly blind" if status.blind else "healthy"
     cpu = "" if cores is None else f", {cores:.1%} of a core"
     return [
@@ -59,6 +59,7 @@ def _facts(status: Status, firing: int | None, silences: list[Silence]) -> list[
         ("Memory", _memory(status)),
         ("Unseen", status.partly_unseen and f"some calls of {status.partly_unseen} processes"),
         ("Dropped", ", ".join(f"{cause} {count:,}" for cause, count in dropped.items() if count)),
+        ("Skipped", skipped and f"{skipped:.3%} of the last minute's calls"),
         *(("Unmatched", rule) for rule in status.unmatched_rules),
         *(("Warning", warning) for warning in status.warnings),
     ]

@@ -1,10 +1,14 @@
 """What the monitor may be missing, and when it last missed something. Pure."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 
 from fastpath.monitor.records import Status
+from fastpath.probes.readings import Runs
 
 RECENT_SECONDS = 15  # for which a dropped count keeps the monitor blind
+TOLERATED_SHARE = 0.01  # of skipped calls: well under the least fall that fires an alert
+_SHARE_READINGS = 60
 
 # Other drops cost a culprit or a chart, or move bytes between two classes of copying.
 LOSSES = {
@@ -13,6 +17,7 @@ LOSSES = {
     "fills_full": "some reads could not be recorded, so bounces may go unnoticed",
     "scope_full": "the scope is full, so new children are not watched",
     "missed_calls": "the kernel skipped some probes, so their bytes are not counted",
+    "skipped_calls": "preemption made the kernel skip over 1% of calls, which are not counted",
     "closed_descriptors": "many calls' descriptors cannot be found, so their bytes are not counted",
     "unnamed_ports": "the table of byte counts is crowded, so some ports are not judged",
     "signals_full": "the table of signals is full, so a reload may not be seen as a deployment",
@@ -30,16 +35,22 @@ class Losses:
     """The reading thread notes drops, and any thread may ask. Times are since boot."""
 
     def __init__(self) -> None:
+        self.skipped_share: float | None = None  # in the last minute, of the worst program's runs
+        self._runs: deque[Sequence[Runs]] = deque(maxlen=_SHARE_READINGS + 1)
         self._totals: Mapping[str, int] = {}
         self._dropped_at: dict[str, float] = {}
 
-    def note(self, dropped: Mapping[str, int], now: float) -> None:
-        """`dropped` has the totals at this reading."""
+    def note(self, dropped: Mapping[str, int], now: float, runs: Sequence[Runs] = ()) -> None:
+        """`dropped` and `runs` have the totals at this reading."""
+        self._runs.append(runs)
+        self.skipped_share = max(map(_skipped_share, self._runs[0], runs), default=None)
         risen = [
             cause
             for cause in LOSSES
             if dropped.get(cause, 0) - self._totals.get(cause, 0) > _STRAYS.get(cause, 0)
         ]
+        if "skipped_calls" in risen and (self.skipped_share or 0) <= TOLERATED_SHARE:
+            risen.remove("skipped_calls")
         self._totals, self._dropped_at = dropped, self._dropped_at | dict.fromkeys(risen, now)
 
     def since(self, start: float) -> list[str]:
@@ -64,3 +75,8 @@ class Losses:
                 " since /proc or a name service does not answer; their bytes wait"
             )
         return losses
+
+
+def _skipped_share(before: Runs, after: Runs) -> float:
+    skipped = after.skipped - before.skipped
+    return skipped / (skipped + after.done - before.done) if skipped else 0.0

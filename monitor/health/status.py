@@ -40,7 +40,7 @@ class StatusTracker:
         self._late += now - self._cpu[-1][0] > LATE_SECONDS
         self._cpu = deque([*self._cpu, (now, time.process_time())], maxlen=self._cpu.maxlen)
         self._dropped = self._watch.dropped() | dropped
-        self.losses.note(self._dropped, now)
+        self.losses.note(self._dropped, now, probes.runs())
         if inventory.readings % _SURVEY_READINGS == 1:
             self._maps = {name: MapUsage(*usage) for name, usage in probes.usage().items()}
             self._partly_unseen = sum(bool(p.unseen) for p in inventory.processes.values())
@@ -85,6 +85,7 @@ class StatusTracker:
             readings=self._watch.inventory.readings,
             late_readings=self._late,
             dropped=self._dropped,
+            skipped_share=self.losses.skipped_share,
             maps=self._maps,
             warnings=[*blind, *self.warnings, *notices],
             blind=blind,

@@ -47,5 +47,6 @@ class Status(Struct, kw_only=True):
     unmatched_rules: list[str] = []  # that have met no traffic since the settings were loaded
     loads: Literal["direct", "portable"] | None = None  # how the probes read kernel memory
     counts_io_uring: bool | None = None  # otherwise its users are marked as partly unseen
+    skipped_share: float | None = None  # of the last minute's calls, where the kernel preempts
     helper_rss_bytes: int = 0  # of the symbol worker and the stack samplers that run now
     kernel_bytes: int | None = None  # the probes' maps and programs

@@ -22,9 +22,10 @@ def fastpath(*arguments):
     return {"status": done.returncode, "said": said}
 
 
-def daemon(work, server):
+def daemon(folder, work, server):
     """A deployment loses sendfile. Also runs the commands that ask the daemon."""
     with Daemon(work) as monitor:
+        Path(folder, "engine").write_text(monitor.client.status().engine)
         server.deploy("raw")
         services = lambda: {s.service.name for s in monitor.client.overview().services}  # noqa: E731
         wait_for(lambda: "files" in services(), "the service", PATIENCE, 2)
@@ -45,7 +46,7 @@ def main(folder, copier, *commands):
             return server.process.pid
 
         steps = {
-            "daemon": lambda: daemon(work, server),
+            "daemon": lambda: daemon(folder, work, server),
             "check": lambda: fastpath("check", "--json", f"--pid={pid()}", "--", "sleep", "3"),
             "explain": lambda: fastpath("explain", "--json", "--seconds=3", pid()),
             "top": lambda: fastpath("top", "--json", "--interval=3", f"--pid={pid()}"),

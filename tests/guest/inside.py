@@ -12,11 +12,21 @@ import tempfile
 from pathlib import Path
 
 from fastpath.probes import engines, programs
+from fastpath.probes.btf import Types
+from fastpath.probes.errors import ProbeError
 from fastpath.probes.library import load_bcc
 from fastpath.probes.loader import Probes
 from fastpath.probes.scope import Scope
 from tests.support.ledger import Ledger, total
-from tests.support.movements import BY_RING, DELIVERED, READ, UNDECODED
+from tests.support.movements import (
+    BY_RING,
+    DELIVERED,
+    READ,
+    TURNS,
+    UNDECODED,
+    WORKERS,
+    build_contenders,
+)
 from tests.support.sources import NAMED, named, sourcing
 
 folder, mover, ringer, *parts = sys.argv[1:]
@@ -67,6 +77,22 @@ def sources(probes):
     ledger, scratch = Ledger(probes), tempfile.mkdtemp()
     subprocess.run(sourcing(scratch, *NAMED), check=True)
     return named(ledger, scratch)
+
+
+def contend(probes):
+    """What each of the workers that share a CPU was seen to do. No reading comes between."""
+    ledger, before = Ledger(probes), probes.runs()
+    command = ["chrt", "--other", "0", build_contenders(), WORKERS, TURNS, 2000]
+    subprocess.run(list(map(str, command)), check=True)
+    workers = sorted(
+        (a for a in ledger.accounts("contenders") if a.calls), key=lambda a: a.task.pid
+    )
+    return {
+        "delivered": [total([worker]) for worker in workers],
+        "calls": [{name: c.count for name, c in worker.calls.items()} for worker in workers],
+        "dropped": ledger.dropped(),
+        "runs": before and probes.runs()[0].done - before[0].done,
+    }
 
 
 def kprobe_owners():
@@ -127,6 +153,7 @@ def whole_host(engine):
             "read": {way: [account.read, +account.credited] for way, account in reads.items()},
             "rings": rings(probes),
             "sources": sources(probes),
+            "contended": platform.machine() == "x86_64" and contend(probes),
             "ktls": KTLS and move(probes, "ktls"),
             "runs": [runs_for(probes, os.getppid), runs_for(probes, lambda: zeros.read(1))],
             "reuse": reuse_a_pid(probes),
@@ -141,6 +168,28 @@ def fallback():
         record("fallback", [probes.engine, probes.fallback_reason, move(probes, "sendfile")])
 
 
+def preempting():
+    """Why fexit is refused in each state of a kernel that chooses whether to preempt."""
+
+    def refusal():
+        try:
+            return engines.FexitEngine.require_support(types)
+        except ProbeError as error:
+            return error.cause
+
+    types, mode = Types(), Path("/sys/kernel/debug/sched/preempt")
+    seen = {"fixed": b"tramp_linked" in Path("/sys/kernel/btf/vmlinux").read_bytes()}
+    for name in ("full", "voluntary"):
+        mode.write_text(name)
+        seen[name] = refusal()
+    subprocess.run(["mount", "-t", "tmpfs", "hidden", mode.parent], check=True)
+    seen["hidden"] = refusal()
+    Path(f"/boot/config-{platform.release()}").write_text("CONFIG_PREEMPT_VOLUNTARY=y\n")
+    seen["built voluntary"] = refusal()
+    record("preempting", seen)
+
+
 KTLS = not subprocess.run(["modprobe", "-q", "tls"]).returncode  # Debian's 5.10 has none
+PARTS = {"killed": killed, "fallback": fallback, "preempting": preempting}
 for part in parts:
-    {"killed": killed, "fallback": fallback}.get(part, lambda engine=part: whole_host(engine))()
+    PARTS.get(part, lambda engine=part: whole_host(engine))()

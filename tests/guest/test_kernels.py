@@ -8,7 +8,18 @@ import pytest
 from fastpath.probes.abi import Unseen
 from tests.support import guest
 from tests.support.kernels import SERIES
-from tests.support.movements import BY_RING, DELIVERED, READ, SMALL, TOTAL, UNDECODED, build_mover
+from tests.support.movements import (
+    BY_RING,
+    DELIVERED,
+    READ,
+    SMALL,
+    TOTAL,
+    TURNS,
+    UNDECODED,
+    WORKERS,
+    build_contenders,
+    build_mover,
+)
 from tests.support.programs import FASTPATH
 from tests.support.sources import NAMED
 
@@ -20,8 +31,9 @@ FAST = {"fast file socket": TOTAL}
 
 def observe(series, folder, *parts):
     movers = build_mover(), build_mover("ringer")
+    build_contenders()
     script = [sys.executable, "-m", "tests.guest.inside", folder, *movers, *parts]
-    done = guest.run(series, script, share=folder, timeout=1200)
+    done = guest.run(series, [*guest.unpreempted(series), *script], share=folder, timeout=1200)
     assert done.returncode == 0, done.stderr
     print(done.stderr)
     return {path.stem: json.loads(path.read_text()) for path in folder.glob("*.json")}
@@ -58,7 +70,7 @@ def test_every_way_is_exact_host_wide(engine):
 
 
 def test_each_kernel_gets_the_best_that_it_has(series, engine):
-    loads = {"6.1": "portable", "6.12": "direct"}[series]
+    loads = {"6.1": "portable", "6.12": "direct", "7": "direct"}[series]
     assert engine["features"] == [loads, True, []]
 
 
@@ -98,20 +110,47 @@ def test_a_cgroup_is_followed_when_it_is_made_again(seen):
     assert seen["cgroup"]["inside"] == [FAST, FAST]
 
 
-def test_missed_returns_are_reported(seen):
+def test_contention_loses_nothing_unless_the_engine_can_be_preempted(series, engine):
+    seen, sizes = engine["contended"], [3 * (SMALL + worker) for worker in range(WORKERS)]
+    if series != "7" or engine["engine"] == "kprobe":
+        assert seen["dropped"] == {}
+        assert seen["delivered"] == [
+            dict.fromkeys(("fast file file", "bounced file file"), TURNS * size) for size in sizes
+        ]
+        return
+    lost = 3 * TURNS * WORKERS - sum(sum(calls.values()) for calls in seen["calls"])
+    skipped = seen["dropped"].get("skipped_calls", 0)
+    print(f"{lost} calls were lost; {skipped} runs were skipped, and {seen['runs']} were not")
+    assert lost <= skipped
+    assert seen["runs"] + skipped >= 3 * TURNS * WORKERS
+    # No worker's scratch room was written by another.
+    for delivered, calls, size in zip(seen["delivered"], seen["calls"], sizes, strict=True):
+        assert delivered.pop("fast file file") == calls["sendfile"] * size
+        assert sum(delivered.values()) == calls["pwritev"] * size
+
+
+def test_missed_returns_are_reported_and_fprobes_miss_none(series, seen):
     counted = seen["starved"]["delivered"].get("bounced socket socket", 0) // SMALL
-    assert counted <= 64
-    assert seen["starved"]["dropped"]["missed_calls"] >= 200 - counted
+    assert counted == 200 if series == "7" else counted <= 64
+    assert seen["starved"]["dropped"].get("missed_calls", 0) >= 200 - counted
 
 
-def test_the_kprobes_of_a_killed_monitor_are_cleared(seen):
-    assert seen["killed"]["owners"] == [seen["killed"]["pid"]]
-    assert seen["kprobe"]["owners"] == [seen["kprobe"]["pid"]]
+def test_the_kprobes_of_a_killed_monitor_are_cleared(series, seen):
+    for monitor in seen["killed"], seen["kprobe"]:
+        assert monitor["owners"] == ([] if series == "7" else [monitor["pid"]])
     assert seen["kprobe"]["owners_after"] == []
 
 
 def test_sendfile_over_ktls_is_fast(engine):
     assert engine["ktls"] == {"delivered": FAST, "dropped": {}}
+
+
+@pytest.mark.xdist_group("guest-6.12")
+def test_fexit_needs_the_fix_for_preemption_unless_the_kernel_is_known_not_to_preempt(tmp_path):
+    seen = observe("6.12", tmp_path, "preempting")["preempting"]
+    assert seen["voluntary"] is seen["built voluntary"] is None
+    for refusal in seen["full"], seen["hidden"]:
+        assert refusal is None if seen["fixed"] else "CVE-2026-98800" in refusal
 
 
 @pytest.mark.xdist_group("guest-6.1")

@@ -9,7 +9,14 @@ import pytest
 from fastpath.probes.abi import Unseen
 from tests.guest import userlands
 from tests.support import guest
-from tests.support.movements import BY_RING, DELIVERED, READ, UNDECODED, build_mover
+from tests.support.movements import (
+    BY_RING,
+    DELIVERED,
+    READ,
+    UNDECODED,
+    build_contenders,
+    build_mover,
+)
 from tests.support.programs import ROOT, build_go
 from tests.support.sources import NAMED
 
@@ -25,6 +32,7 @@ def read(folder):
 
 def boot(series, userland, folder, engines, commands, root=None):
     movers = [build_mover(name, root) for name in ("mover", "ringer")]
+    build_contenders()
     copier = build_go("copier", arm64=bool(root))
     scripts = (
         ["tests.guest.inside", folder, *movers, *engines],

@@ -38,10 +38,10 @@ def daemon_without(folder, missing):
     return Daemon(folder, wrapper=without(missing))
 
 
-def on_linux_5_10(folder, missing, *command):
-    """With the limit on locked memory that a container inherits there."""
+def in_guest(series, folder, missing, *command):
+    """With the limit on locked memory that a container inherits on Linux 5.10."""
     limited = [peer("prlimit"), f"--memlock={64 << 10}", *without(missing), *command]
-    return guest.run("5.10", limited, share=folder, timeout=1200)
+    return guest.run(series, limited, share=folder, timeout=1200)
 
 
 def test_each_capability_has_its_test():
@@ -83,10 +83,12 @@ def test_replacing_a_hung_dashboard(tmp_path, missing):
 
 @pytest.mark.guest
 @pytest.mark.timeout(1500)
-def test_on_linux_5_10_the_daemon_starts_and_names_a_culprit(tmp_path):
+@pytest.mark.parametrize(("series", "engine"), [("5.10", "tracepoint"), ("7", "kprobe")])
+def test_the_oldest_and_the_newest_kernel_need_no_more(tmp_path, series, engine):
     script = [sys.executable, "-m", "tests.guest.every_command", tmp_path, build_go("copier")]
-    done = on_linux_5_10(tmp_path, None, *script, "daemon")
+    done = in_guest(series, tmp_path, None, *script, "daemon")
     assert done.returncode == 0, done.stderr
+    assert (tmp_path / "engine").read_text() == engine
     (alert,) = json.loads((tmp_path / "daemon.json").read_text())
     assert alert["evidence"]["culprit"]["wrapper"] == "main.(*countingReader).Read"
 
@@ -94,6 +96,6 @@ def test_on_linux_5_10_the_daemon_starts_and_names_a_culprit(tmp_path):
 @pytest.mark.guest
 @pytest.mark.timeout(1500)
 def test_on_linux_5_10_a_limit_on_locked_memory_is_named(tmp_path):
-    done = on_linux_5_10(tmp_path, "SYS_RESOURCE", FASTPATH, "daemon", "--state-dir=/tmp/state")
+    done = in_guest("5.10", tmp_path, "SYS_RESOURCE", FASTPATH, "daemon", "--state-dir=/tmp/state")
     assert done.returncode == 2
     assert "64 KiB of locked memory; grant CAP_SYS_RESOURCE" in done.stderr

@@ -14,6 +14,7 @@ from fastpath.monitor.host import lookups
 from fastpath.monitor.host.lookups import Lookup, Lookups
 from fastpath.monitor.inventory.service_table import MAX_SERVICES_A_USER, SPARE_SERVICES
 from fastpath.probes.abi import Drop
+from fastpath.probes.readings import Runs
 from tests.support.commands import fastpath
 from tests.support.daemon import Daemon
 from tests.support.programs import FASTPATH, MIB, peer, wait_for
@@ -69,6 +70,25 @@ def test_every_drop_in_the_kernel_is_a_loss_unless_its_bytes_are_still_judged():
 
 def test_stray_closed_descriptors_never_add_up_to_a_loss():
     assert not losses(*({"closed_descriptors": 50 * second} for second in range(100)))
+
+
+def test_skipped_calls_blind_the_monitor_only_beyond_a_share_of_some_programs_runs():
+    found, calls, completions = Losses(), Runs(0, 0), Runs(0, 0)
+
+    def minutes(first, skipped_calls, skipped_completions):
+        nonlocal calls, completions
+        for second in range(first * 60, first * 60 + 120):
+            calls = Runs(calls.done + 100_000 - skipped_calls, calls.skipped + skipped_calls)
+            completions = Runs(completions.done + 90, completions.skipped + skipped_completions)
+            skipped = {"skipped_calls": calls.skipped + completions.skipped}
+            found.note(skipped, second, [calls, completions])
+        return list(found.current(WELL, [], second)), found.skipped_share
+
+    assert minutes(0, 300, 0) == ([], pytest.approx(0.003))
+    assert found.since(0) == []
+    assert minutes(2, 20_000, 0) == (["skipped_calls"], pytest.approx(0.2))
+    assert minutes(4, 0, 0) == ([], 0)
+    assert minutes(6, 0, 10) == (["skipped_calls"], pytest.approx(0.1))
 
 
 def heard(is_dropping, seconds):

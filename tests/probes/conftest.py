@@ -23,8 +23,8 @@ def anchored(**options):
 
 
 @pytest.fixture(scope="session")
-def probes():
-    with anchored() as loaded:
+def probes(pytestconfig):
+    with anchored(engine=pytestconfig.getoption("--engine")) as loaded:
         yield loaded
 
 

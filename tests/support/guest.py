@@ -102,6 +102,11 @@ def run(series, command, *, share=None, systemd=False, timeout=600, options=(), 
         )
 
 
+def unpreempted(series):
+    """A prefix for a command whose processes must not preempt each other, as Linux 7 would."""
+    return ["chrt", "--fifo", "1"] if series == "7" else []
+
+
 def _pack_initramfs(job, kernel, share, systemd, root):
     tree = job / "tree"
     (tree / "modules").mkdir(parents=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.support.debian import Suite, cached
 from tests.support.programs import peer
 
-SERIES = ("6.1", "6.12")
+SERIES = ("6.1", "6.12", "7")
 
 _SUITES = {"5.10": "bullseye", "6.1": "bookworm", "6.12": "trixie", "7": "forky"}
 _DRIVERS = ("gpu", "infiniband", "media", "net/ethernet", "net/wireless", "scsi", "staging")

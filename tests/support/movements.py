@@ -22,6 +22,7 @@ SANDBOXED = {
         "unmatched socket": SMALL,
     },
 }
+WORKERS, TURNS = 4, 2003  # of contenders.c
 
 DELIVERED = {
     "sendfile file tcp": {"fast file socket": TOTAL},
@@ -128,6 +129,10 @@ BY_RING = {
 UNDECODED = ("skipping", "overflowing", "multishot_messages tcp")
 
 _ARM64 = "aarch64-linux-gnu"
+
+
+def build_contenders():
+    return build_c("contenders", "-static")
 
 
 def build_mover(name="mover", arm64_root=None):

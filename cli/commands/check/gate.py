@@ -38,6 +38,7 @@ _HIDING_DROPS = (
     "fills_full",
     "scope_full",
     "missed_calls",
+    "skipped_calls",
     "closed_descriptors",
     "unmatched_vectors",
     "services_full",

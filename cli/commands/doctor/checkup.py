@@ -249,18 +249,22 @@ def _engines(chosen: str) -> Iterator[Check]:
         yield from _features(counts.get(chosen) or next(iter(counts.values())))
     else:
         yield from _skipped(["loads", "io_uring"], ["an engine"])
+    yield _counting(counts) if counts else _skipped(["counting"], ["an engine"])[0]
 
+
+def _counting(trials: dict[str, Trial]) -> Check:
+    exact = [engine for engine, trial in trials.items() if trial.counts == EXPECTED]
     wrong = [
         f"the {engine} engine counted a {way} of {KNOWN_BYTES:,} bytes as "
         f"{count.fast:,} fast, {count.bounced:,} bounced and {count.other:,} other"
-        for engine, trial in counts.items()
+        for engine, trial in trials.items()
         for way, count in trial.counts.items()
         if count != EXPECTED[way]
     ]
-    if wrong:
-        yield Check("counting", "failed", "; ".join(wrong), remedies.MISCOUNT)
-    elif counts:
+    if not wrong:
         detail = f"{KNOWN_BYTES:,} bytes by sendfile and {KNOWN_BYTES:,} bounced, counted exactly"
-        yield Check("counting", "ok", f"{detail} by {' and '.join(counts)}")
-    else:
-        yield from _skipped(["counting"], ["an engine"])
+        return Check("counting", "ok", f"{detail} by {' and '.join(exact)}")
+    if all(trial.skipped for engine, trial in trials.items() if engine not in exact):
+        detail = f"preemption made the kernel skip calls, so {'; '.join(wrong)}"
+        return Check("counting", "note" if exact else "failed", detail, remedies.PREEMPTED)
+    return Check("counting", "failed", "; ".join(wrong), remedies.MISCOUNT)

@@ -34,6 +34,7 @@ class Trial(NamedTuple):
     sees_io_uring: bool
     rejections: list[str]
     no_progress: str | None
+    skipped: int  # calls of any process, so perhaps the movers'
 
 
 def count_known_bytes(engine: str) -> Trial:
@@ -46,6 +47,7 @@ def count_known_bytes(engine: str) -> Trial:
             channel.sendall(b"!")
             while channel.recv(1 << 20):
                 pass
+        skipped = probes.dropped()["skipped_calls"]
         seen: Counter[tuple[int, abi.Path]] = Counter()
         for activity in probes.read().activities:
             for tally in activity.tallies:
@@ -58,7 +60,9 @@ def count_known_bytes(engine: str) -> Trial:
         )
         for way, (pid, _) in movers.items()
     }
-    return Trial(counts, probes.loads, probes.sees_io_uring, probes.rejections, probes.no_progress)
+    return Trial(
+        counts, probes.loads, probes.sees_io_uring, probes.rejections, probes.no_progress, skipped
+    )
 
 
 @contextlib.contextmanager

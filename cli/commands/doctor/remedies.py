@@ -58,6 +58,8 @@ MISCOUNT = everywhere(
     "Do not trust that engine on this kernel, and report a bug with `fastpath doctor --json`."
 )
 
+PREEMPTED = everywhere("Leave the engine at auto, and run this again when the host is less busy.")
+
 KTLS = everywhere(
     "Run `sudo modprobe tls`, and add `tls` to /etc/modules-load.d/tls.conf. If there is no such "
     "module, boot a kernel built with CONFIG_TLS."
