@@ -89,7 +89,7 @@ def contend(probes):
     )
     return {
         "delivered": [total([worker]) for worker in workers],
-        "calls": [{name: c.count for name, c in worker.calls.items()} for worker in workers],
+        "calls": [{name: c.calls for name, c in worker.calls.items()} for worker in workers],
         "dropped": ledger.dropped(),
         "runs": before and probes.runs()[0].done - before[0].done,
     }

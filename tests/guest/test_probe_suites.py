@@ -9,7 +9,6 @@ from tests.guest import userlands
 from tests.support import guest
 from tests.support.kernels import SERIES
 from tests.support.movements import build_mover
-from tests.support.sources import sourcing
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.timeout(1500)]
 
@@ -39,7 +38,6 @@ def selection(series, engine):
 def test_they_pass(tmp_path, series, engine):
     for name in ("mover", "ringer", "sandboxed"):
         build_mover(name)
-    sourcing(tmp_path)
     python = userlands.debian_11(tmp_path / "venv").python if series == "5.10" else sys.executable
     suite = [*guest.unpreempted(series), python, "-m", "pytest", "-q", "--timeout=600"]
     suite += [f"--engine={engine}", "-k", selection(series, engine)]
