@@ -79,7 +79,7 @@ class Survey:
         self, seconds: float | None = None, wanted: Callable[[FlowKey], bool] = lambda key: True
     ) -> list[Finding]:
         """Busiest first. With `seconds`, the cost is also given in cores."""
-        sending = {process.service for process in self._inventory.sending}
+        sending = self._inventory.sending_services
         found = [
             _finding(service, self._seen.get(service, _Seen()), wanted, service in sending)
             for service in dict.fromkeys([*self._inventory.services.values(), *self._seen])

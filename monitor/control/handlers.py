@@ -10,7 +10,7 @@ from fastpath.monitor.control import planning, protocol, standing
 from fastpath.monitor.errors import MonitorError, NotFoundError
 from fastpath.monitor.gate import canary
 from fastpath.monitor.inventory import lookup
-from fastpath.monitor.inventory.services import LiveService
+from fastpath.monitor.inventory.services import MAX_DEPLOYMENTS, LiveService
 from fastpath.monitor.records import (
     MAX_HISTORY_SECONDS,
     MAX_PAGE_ROWS,
@@ -126,6 +126,14 @@ class Handlers:
         service_id = service.record.id
         alerts = [alert for alert in self._alerts() if alert.service_id == service_id]
         rules = standing.accepting_rules(self._collector, service)
+        # Each instance may be a deployment. Beyond these, the diagnosis last stored is shown.
+        alerted = {alert.deployment_id for alert in alerts if alert.status == "firing"}
+        deployments = [
+            self._collector.snapshot(d)
+            if rank < MAX_DEPLOYMENTS or d.record.id in alerted
+            else d.snapshot()
+            for rank, d in enumerate(reversed(service.deployments))
+        ]
         return ServiceDetail(
             summary=summaries.summary(
                 self._inventory,
@@ -133,7 +141,7 @@ class Handlers:
                 sum(process.service is service for process in self._inventory.processes.values()),
                 sum(alert.status == "firing" for alert in alerts),
             ),
-            deployments=[self._collector.snapshot(g) for g in reversed(service.deployments)],
+            deployments=deployments,
             baselines=list(self._detector.baselines.of(service_id).values()),
             alerts=alerts,
             recent_flows={

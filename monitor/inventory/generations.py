@@ -1,6 +1,7 @@
 """Which deployment of its service a program belongs to, and what changed with a new one. Pure."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from fastpath.monitor.host.identity import Identity
 from fastpath.monitor.inventory.deployments import LiveDeployment
@@ -56,9 +57,12 @@ def follow(
 
 def note_changes(service: LiveService, deployment: LiveDeployment) -> None:
     """Called again once the binary has been inspected."""
-    if deployment in service.deployments[1:] and deployment.record.changed != ["reload"]:
-        earlier = service.deployments[: service.deployments.index(deployment)]
-        before = next((d for d in reversed(earlier) if not d.brief), earlier[-1])
+    if deployment.record.changed == ["reload"]:
+        return
+    number = deployment.record.number
+    earlier = (d for d in reversed(service.deployments) if d.record.number < number)
+    if last := next(earlier, None):
+        before = next((d for d in chain([last], earlier) if not d.brief), last)
         deployment.record.changed = _what_changed(before.record, deployment.record)
 
 

@@ -15,7 +15,7 @@ from fastpath.monitor.inventory.generations import note_changes
 from fastpath.monitor.inventory.placement import Placement
 from fastpath.monitor.inventory.processes import LiveProcess
 from fastpath.monitor.inventory.service_table import ServiceTable
-from fastpath.monitor.inventory.services import was_fast
+from fastpath.monitor.inventory.services import LiveService, was_fast
 from fastpath.monitor.inventory.steps import Step
 from fastpath.monitor.inventory.window import WINDOW_READINGS, Window
 from fastpath.monitor.records import Deployment, Service
@@ -35,6 +35,7 @@ class Inventory:
         self.recent = Window()
         self.readings = 0
         self.sending: set[LiveProcess] = set()  # those that are inside a long fast call
+        self.sending_services: set[LiveService] = set()
         self._times = deque([now], maxlen=WINDOW_READINGS + 1)
         self._inspected: set[LiveDeployment] = set()
 
@@ -61,7 +62,7 @@ class Inventory:
         step = Step(self.readings, accounts.time, wall, inspected=self._inspected)
         self._inspected = set()
         self._times.append(step.now)
-        self.sending = set()
+        self.sending, self.sending_services = set(), set()
         for process, account in self._placement.place(accounts, step):
             self._count(process, account, step)
         self._sum_up(step)
@@ -88,6 +89,7 @@ class Inventory:
         process.count(account, self.readings)
         if activity.sending:
             self.sending.add(process)
+            self.sending_services.add(process.service)
         if outputs:
             summed, cpu = step.usage.get(process.service) or (Usage(), 0.0)
             summed.add(usage)

@@ -1,9 +1,10 @@
 """Follows processes into and out of deployments, as they start, reload and end. Pure."""
 
+from collections.abc import Iterable
 from signal import SIGHUP
 
 from fastpath.monitor.accounting.accounts import Account, Accounts
-from fastpath.monitor.host.identity import Identifier
+from fastpath.monitor.host.identity import Identifier, Origin
 from fastpath.monitor.inventory import generations
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.processes import LiveProcess
@@ -39,7 +40,7 @@ class Placement:
                 self._note_activity(process, account.activity, step)
                 placed.append((process, account))
                 if account.activity.exited:
-                    self._check_origins(process.deployment, step)
+                    self._end_origins(process.deployment, [process.identity.origin], step)
         for deployment in {process.deployment: None for process, _ in placed}:
             if deployment.signs.lost_workers(step.now):
                 self._look_for_new_workers(deployment, step)
@@ -123,14 +124,20 @@ class Placement:
 
     def _check_origins(self, deployment: LiveDeployment, step: Step) -> None:
         """A master that delivers nothing is in no reading, so the host is asked about it."""
-        if deployment.calls and len(deployment.origins) < 2:
-            self.unsettled.discard(deployment)
-            return
-        for origin in list(deployment.origins.values()):
-            if not self._identifier.is_running(origin):
-                deployment.end_origin(origin, step.now)
+        heard = {self.processes[serial].identity.origin.image for serial in deployment.calls}
+        silent = [origin for image, origin in deployment.origins.items() if image not in heard]
+        self._end_origins(deployment, silent, step)
         if deployment.calls or not deployment.origins:
             self.unsettled.discard(deployment)
+
+    def _end_origins(
+        self, deployment: LiveDeployment, origins: Iterable[Origin], step: Step
+    ) -> None:
+        """Those of them that no longer run, and with the last the deployment."""
+        for origin in origins:
+            is_held = deployment.origins.get(origin.image) == origin
+            if is_held and not self._identifier.is_running(origin):
+                deployment.end_origin(origin, step.now)
         if not deployment.calls and not deployment.origins and deployment.record.live:
             deployment.record.live = False
             if not deployment.brief:

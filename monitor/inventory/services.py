@@ -8,6 +8,7 @@ from fastpath.monitor.inventory.window import WINDOW_READINGS, Window
 from fastpath.monitor.records import Deployment, Service, Tls, copied_share
 
 MAX_DEPLOYMENTS = 50
+FEWEST_ENDED = 10  # that are kept however many run, since a new one is compared with them
 RELAYING_BYTES = 64 << 10  # more than a master moves in writing its PID and its log
 FAST_BYTES = 1 << 20  # fewer make nothing a fast service or port
 
@@ -71,7 +72,8 @@ class LiveService:
     def trim(self) -> list[Deployment]:
         """Forget the oldest ended deployments beyond the limit."""
         excess = max(0, len(self.deployments) - MAX_DEPLOYMENTS)
-        ended = [d for d in self.deployments[:-1] if not d.record.live][:excess]
+        ended = [d for d in self.deployments[:-1] if not d.record.live] if excess else []
+        ended = ended[:-FEWEST_ENDED][:excess]
         for deployment in ended:
             self.deployments.remove(deployment)
         return [deployment.record for deployment in ended]

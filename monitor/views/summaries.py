@@ -129,7 +129,7 @@ def summary(
         opportunity=not open_alerts and is_opportunity(service),
         open_alerts=open_alerts,
         read_bytes=service.read_bytes,
-        sending=any(process.service is service for process in inventory.sending),
+        sending=service in inventory.sending_services,
         deployments=[_without_tables(deployment, brief) for deployment in latest],
         running=processes > 0 or service.live,
     )
