@@ -16,11 +16,13 @@ pytestmark = pytest.mark.kernel
 def test_each_deployment_says_what_changed(tmp_path):
     file = make_file(tmp_path / "file", MIB)
     releases = [("debian", ()), ("debian", ()), ("debian", ("-pem", "hunter2")), ("current", ())]
+    port = free_port()
     with Daemon(tmp_path) as daemon:
         for number, (toolchain, flags) in enumerate(releases):
             folder = tmp_path / f"release-{number}"
             folder.mkdir()
             service = Copier(daemon.spawn, folder, "files", "-file", file, toolchain=toolchain)
+            service.port = port
             with Load(service.deploy("raw", *flags)):
                 daemon.wait_for_readings(5)
             service.stop()
