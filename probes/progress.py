@@ -22,6 +22,8 @@ class Send(NamedTuple):
     thread: int
     call: int  # tells it from the thread's others
     tally: Tally  # of no more than it has delivered since it began
+    connection: int = 0  # a TCP socket, where its own count is needed too
+    sequence: int = 0  # of the next byte that it takes
 
 
 class Progress(NamedTuple):
@@ -38,6 +40,15 @@ class _Advance:
     tally: Tally  # as it was first seen, since its descriptors may be closed under it
     bytes: int
     returns: bool = True  # where the probes see it
+    last: Send | None = None
+
+    def gain(self, send: Send) -> int:
+        """Since the last look. Neither count is ever too high, so the higher one is taken."""
+        more, last = max(0, send.tally.bytes - self.bytes), self.last
+        if last and send.connection and send.connection == last.connection:
+            more = max(more, (send.sequence - last.sequence) % (1 << 32))
+        self.bytes, self.last = self.bytes + more, send
+        return more
 
 
 class Advances:
@@ -52,7 +63,8 @@ class Advances:
         """Leaves out what calls have delivered so far. No probe will see `unseen` return."""
         no_result = {send[:3] for send in unseen}
         for send in sends:
-            self._open[send[:3]] = _Advance(send.tally, send.tally.bytes, send[:3] not in no_result)
+            advance = self._open[send[:3]] = _Advance(send.tally, 0, send[:3] not in no_result)
+            advance.gain(send)
 
     def advance(self, sends: Iterable[Send], now: float) -> dict[int, Progress]:
         """By serial. Look for `sends` after reading the tallies, so that no call is in both."""
@@ -66,8 +78,7 @@ class Advances:
             else:
                 continue
             self._open[send[:3]] = advance
-            if (more := send.tally.bytes - advance.bytes) > 0:
-                advance.bytes += more
+            if more := advance.gain(send):
                 tallies[send.serial].append(_part(advance.tally, more))
         for (serial, _, _), advance in before.items():
             if advance.returns and advance.bytes:

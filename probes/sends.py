@@ -32,6 +32,8 @@ class Sends:
         self._module = build.module
         self._link: int | None = None
         self._next_look = 0.0
+        # Until Linux 6.5 this put a large folio, as XFS has, into one of the pipe's buffers.
+        self.pages_fall_short = bool(types.function("generic_file_splice_read"))
         try:
             self._link = _attach(build, types)
         except ProbeError as error:
@@ -43,7 +45,7 @@ class Sends:
             return []
         raw, layout = programs.run_iterator(self._link), self._module[b"sends"].Leaf
         records = (layout * (len(raw) // ctypes.sizeof(layout))).from_buffer_copy(raw)
-        return [_send(record) for record in records]
+        return [_send(record, self.pages_fall_short) for record in records]
 
     def count(self, additions: dict[int, list[Addition]], now: float) -> set[int]:
         """Amends what was just read, by serial. Returns the tasks that are inside a long call."""
@@ -77,11 +79,12 @@ def _attach(build: Build, types: Types) -> int:
         os.close(program)
 
 
-def _send(record: Any) -> Send:
+def _send(record: Any, by_socket: bool) -> Send:
     key = record.key
     sent = max(0, record.pages - _PARTIAL_PAGES) * mmap.PAGESIZE
     source, target, small = _KINDS[key.source], _KINDS[key.target], bool(key.traits & Trait.SMALL)
     tally = Tally(Path.FAST, source, target, key.port or None, small, sent, calls=0)
     if source == Kind.FILE:
         tally.sources = [file_sample(record.name, record.ending, sent)]
-    return Send(key.serial, record.thread, record.call, tally)
+    connection = record.connection if by_socket else 0
+    return Send(key.serial, record.thread, record.call, tally, connection, record.sequence)

@@ -11,7 +11,9 @@ struct send {
 	struct tally_key key;
 	u64 call;
 	u32 thread;
-	u32 pages; /* that the target has taken */
+	u32 pages;	/* that the target has taken */
+	u64 connection; /* 0 unless the target is plain TCP */
+	u64 sequence;
 	char ending[8];
 	struct name name; /* of its file; FORM_NONE if that is not known */
 };
@@ -75,6 +77,17 @@ static __always_inline void name_send(struct send *send, u64 task, u64 file)
 	__builtin_memcpy(send->ending, &naming->ending, sizeof(send->ending));
 }
 
+/* After the pages, so that bytes that go between the two looks are in neither count. */
+static __always_inline void note_sequence(struct send *send, u64 file, struct end *target)
+{
+	u64 sk = target->kind == KIND_SOCKET ? sock_of(file) : 0;
+	bool is_plain = stream_protocol(sk) == IPPROTO_TCP &&
+			!follow(sk, inet_connection_sock__icsk_ulp_ops);
+
+	send->connection = is_plain ? target->inode : 0;
+	send->sequence = is_plain ? peek(u32, sk + tcp_sock__write_seq) : 0;
+}
+
 /* Its first call may be this one, so it may have no record yet. */
 static __always_inline struct process *process_of(u64 task)
 {
@@ -93,7 +106,7 @@ int on_each_thread(struct task_iterator *ctx)
 {
 	struct end source = {}, target = {};
 	void *thread = ctx->task;
-	u64 task, pipe, call, regs;
+	u64 task, pipe, call, regs, file;
 	struct process *process;
 	struct syscall *how;
 	struct send *send;
@@ -118,13 +131,14 @@ int on_each_thread(struct task_iterator *ctx)
 
 	refresh_identity(process, task);
 	name_send(send, task, describe_argument(task, regs, how->source_arg, &source));
-	describe_argument(task, regs, how->target_arg, &target);
+	file = describe_argument(task, regs, how->target_arg, &target);
 	set_target(&send->key, process->serial, &target);
 	set_source(&send->key, &source, &target);
 	send->key.path = PATH_FAST;
 	send->call = call;
 	send->thread = peek(u32, task + task_struct__pid);
 	send->pages = peek(u32, pipe + pipe_inode_info__tail);
+	note_sequence(send, file, &target);
 	/* The thread ran on meanwhile, and all this may be of its next call. */
 	if (call == writes_by(task))
 		write_out(ctx->meta->output, send, sizeof(*send));

@@ -10,6 +10,7 @@ from collections import Counter
 
 import pytest
 
+from fastpath.probes import sends
 from fastpath.probes.abi import Kind, Path
 from fastpath.probes.loader import Probes
 from fastpath.probes.scope import Scope
@@ -109,6 +110,18 @@ def test_the_end_of_one_download_takes_nothing_from_the_others(server):
             receive(client, SENT - 16 * MIB)
             assert server.says() == SENT
     server.ends_with(4 * SENT, calls=4)
+
+
+def test_the_socket_makes_up_for_pages_that_fall_short(server, monkeypatch):
+    monkeypatch.setattr(server.probes._reader._sends, "pages_fall_short", True)
+    monkeypatch.setattr(sends, "_PARTIAL_PAGES", SIZE)
+    with server.connect(b"h") as client:
+        receive(client, len("header") + MIB)
+        wait_for(lambda: server.read() >= 0 and server.sending, "the call")
+        receive(client, 16 * MIB)
+        wait_for(lambda: server.read() >= 16 * MIB - BUFFERED, "progress")
+        receive(client, SENT - 17 * MIB)
+        server.ends_with(server.says())
 
 
 def test_a_client_that_resets_leaves_the_calls_result(server):
