@@ -165,10 +165,8 @@ def _finding(
     chunks, copying, fast = Chunks(), StackTable(), StackTable()
     for deployment in deployments:
         keys = [key for key in deployment.flows if wanted(key)]
-        for key in keys:
-            flow = deployment.flows[key]
-            if flow.bounced and (chunk := deployment.flow_chunks.get(key)):
-                chunks.add(chunk, flow.bounced_calls, flow.bounced)
+        for count in deployment.chunks_of(keys).counts():
+            chunks.add(count.size, count.calls, count.bytes)
         _gather(deployment.stacks, keys, copying)
         _gather(deployment.fast_stacks, keys, fast)
     return Finding(

@@ -47,5 +47,7 @@ def bucket_of(size: int) -> int:
 
 
 def _busiest(buckets: Iterable[list[int]]) -> int | None:
-    busiest = max(buckets, key=lambda bucket: bucket[2:], default=None)
-    return busiest[0] if busiest else None
+    """A read of a small file asks for its size, so only what carries most bytes is a buffer."""
+    rows = list(buckets)
+    total = sum(moved for *_, moved in rows)
+    return next((size for size, *_, moved in rows if 2 * moved > total), None)

@@ -32,8 +32,7 @@ def of_deployment(
 def of_port(service: LiveService, deployment: LiveDeployment, port: int | None) -> Diagnosis:
     """Of all that it has copied there, however much else was fast."""
     flows = Flows({k: u for k, u in deployment.flows.items() if k.port == port and u.relayed})
-    chunks = (deployment.flow_chunks.get(key) for key in flows)
-    chunk = next(filter(None, chunks), deployment.chunks.most_common)
+    chunk = deployment.chunks_of(flows).most_common
     return of_flows(service, deployment, flows, list(flows), chunk_bytes=chunk, regressed=True)
 
 

@@ -9,8 +9,9 @@ from fastpath.monitor.diagnosis.facts import Facts
 from fastpath.monitor.diagnosis.symptoms import BULK_BYTES, TRICKLE, busiest_fast_call, small_splice
 from fastpath.monitor.records import Syscall, Verdict
 
-_READS = ("read", "pread", "recv")
-_WRITES = ("write", "pwrite", "sendto", "sendmsg", "sendmmsg")
+# Calls are counted by process, so those that cannot serve the route's ends are left out.
+_READS = {"file": ("read", "pread"), "socket": ("read", "recv")}
+_WRITES = {"file": ("write", "pwrite"), "socket": ("write", "sendto", "sendmsg", "sendmmsg")}
 
 
 def without_symptom(
@@ -76,9 +77,12 @@ def copier_of(facts: Facts) -> str | None:
 
     name = runtimes.NAMES.get(facts.runtime)
     where = f" in {name}" if name else ""
-    calls = f"{busiest(_READS)} and {busiest(_WRITES)}{where}"
+    source, _, target = (facts.route or "").partition("_to_")
+    read = busiest(_READS.get(source, _READS["file"]))
+    write = busiest(_WRITES.get(target, (*_WRITES["socket"], "pwrite")))
+    calls = f"{read} and {write}{where}"
     if facts.symptom == "from_memory":
-        return f"{busiest(_WRITES)}{where}, from memory"
+        return f"{write}{where}, from memory"
     if facts.symptom == "rebuffered":
         return f"{calls}, from different buffers"
     if facts.symptom != "bounced":

@@ -31,7 +31,7 @@ class LiveDeployment:
         self.calls: dict[int, bytes] = {}  # each live task's packed totals
         self.flows = Flows({FlowKey(f.route, f.port): Usage.from_flow(f) for f in record.flows})
         self.chunks = Chunks(record.chunks)
-        self.flow_chunks: dict[FlowKey, int] = {}
+        self.flow_chunks: dict[FlowKey, Chunks] = {}
         self.stacks = StackTable(record.stacks)
         self.fast_stacks = StackTable(record.fast_stacks)
         self.tls = {flow.port: flow.tls for flow in record.flows if flow.tls}
@@ -92,8 +92,14 @@ class LiveDeployment:
                 self.chunks.add(chunk := tally.chunk, tally.calls, tally.bytes)
                 key = flow_key(tally)
                 if key in self.flow_chunks or len(self.flow_chunks) < Flows.LIMIT:
-                    self.flow_chunks[key] = chunk
+                    self.flow_chunks.setdefault(key, Chunks()).add(chunk, tally.calls, tally.bytes)
         return chunk
+
+    def chunks_of(self, keys: Iterable[FlowKey]) -> Chunks:
+        """Of all its flows together, for those that were only stored."""
+        known = [self.flow_chunks[key] for key in keys if key in self.flow_chunks]
+        counts = (count for chunks in known for count in chunks.counts())
+        return Chunks(counts) if self.flow_chunks else self.chunks
 
     def note_stack(self, key: FlowKey | None, stack: Stack) -> None:
         (self.fast_stacks if stack.moved == "fast" else self.stacks).add(key, stack)

@@ -5,10 +5,13 @@ The bytes are untrusted: every read is checked and every loop is bounded.
 """
 
 import mmap
+import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+
+from msgspec import UNSET
 
 from fastpath.monitor.records import Frame
 from fastpath.monitor.symbols.messages import MAX_NAME_BYTES
@@ -18,11 +21,13 @@ Image = bytes | mmap.mmap
 _MAX_FUNCTIONS = 1 << 24
 _MAX_INLINE_DEPTH = 32
 _MAX_RUN_BYTES = 1 << 18  # of one function's table of values
+_MAX_NAMES_BYTES = 64 << 20  # that are searched for a method
 _PCDATA_INLINE_INDEX = 2
 _FUNCDATA_INLINE_TREE = 3
 _ABSENT = 0xFFFFFFFF
 
 _HEADER = struct.Struct("<4sxxBxQ16x5Q")
+_VALUE_RECEIVER = re.compile(r"\.(\w+(\[\.\.\.\])?)$")
 _U32 = struct.Struct("<I")
 
 
@@ -103,11 +108,22 @@ class Pclntab:
     def _frame(self, name: int, function: _Function, pc: int) -> Frame:
         file, line = self._value(function.files, pc), self._value(function.lines, pc)
         path = self._u32(self._units + 4 * (function.unit + file)) if file >= 0 else _ABSENT
+        called = self._string(self.names + name)
         return Frame(
-            self._string(self.names + name),
+            called,
             self._string(self._files + path) if path != _ABSENT else None,
             line if 0 < line <= _ABSENT else None,
+            self._has_read_from(called) if called and called.endswith(".Write") else UNSET,
         )
+
+    def _has_read_from(self, method: str) -> bool:
+        """Every method, even a promoted one, has a form for a pointer to its type."""
+        receiver = method.rpartition(".")[0]
+        if not receiver.endswith(")"):
+            receiver = _VALUE_RECEIVER.sub(r".(*\1)", receiver)
+        wanted = f"\0{receiver}.ReadFrom\0".encode()
+        end = min(self._units, self.names + _MAX_NAMES_BYTES, len(self._image))
+        return self._image.find(wanted, min(self.names, end), end) >= 0
 
     def _entry(self, index: int) -> int:
         return self._u32(self._functions + 8 * index)

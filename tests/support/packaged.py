@@ -133,6 +133,7 @@ def nginx(lineup, name, root, setting, listen="", path="/file", **client):
     port, config = _configure(lineup, name, NGINX, root=root, setting=setting, listen=listen)
     flags = ["-p", lineup.folder, "-e", "stderr", "-c", config]
     lineup.run([lineup.alias(name, peer("nginx")), *flags], port, _get(path), **client)
+    return port
 
 
 def nginx_proxy(lineup, name, root, setting):

@@ -15,7 +15,13 @@ from fastpath.monitor.diagnosis.runtimes.go_wrappers import (
     blame_destination,
     first_wrapper,
 )
-from fastpath.monitor.diagnosis.suspects import MAX_CANDIDATES, label, location, why_unresolved
+from fastpath.monitor.diagnosis.suspects import (
+    MAX_CANDIDATES,
+    label,
+    location,
+    unknown,
+    why_unresolved,
+)
 from fastpath.monitor.records import Culprit, Frame, Stack
 
 __all__ = ["copier_of", "culprit", "is_go", "why_unknown"]
@@ -31,6 +37,8 @@ _FAULTY_CALLS: dict[Obstacle | None, str] = {
 def culprit(facts: Facts) -> Culprit | None:
     if (copy := main_copy(facts)) is None:
         return None
+    if facts.symptom == "rebuffered" and (ends := _unrelated_ends(facts)):
+        return unknown(map(label, ends))
     kind = obstacle(facts)
     blame = _blame(copy, kind, facts)
     caller = copy.caller_of(_FAULTY_CALLS[kind]) if kind in _FAULTY_CALLS else _handler(copy)
@@ -63,6 +71,17 @@ def why_unknown(facts: Facts) -> str:
     if (copy := main_copy(facts)) and copy.under(_TRANSPORT):
         return "net/http sends a request's body on its own goroutine, without the caller's frames."
     return why_unresolved(facts.stacks) or "none shows the program's own call to the copy."
+
+
+def _unrelated_ends(facts: Facts) -> list[Frame]:
+    """Where different goroutines read and write, whatever joins the two does not show."""
+    heaviest_first = sorted(facts.stacks, key=lambda stack: -stack.weight)
+    readers, writers = (
+        [frame for s in heaviest_first if s.side == side for frame in copy_of(s).callers]
+        for side in ("read", "write")
+    )
+    are_related = {*map(name, readers)} & {*map(name, writers)}
+    return [readers[0], writers[0]] if readers and writers and not are_related else []
 
 
 def _blame(copy: Copy, kind: Obstacle | None, facts: Facts) -> Blame:

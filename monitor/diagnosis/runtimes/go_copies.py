@@ -98,10 +98,21 @@ class Copy(NamedTuple):
         return _wrappers(self.reads)
 
     @property
+    def forwarders(self) -> list[Frame]:
+        """The program's ReadFrom and WriteTo methods, in the order that they were offered it."""
+        inner = (frame for frame in self.writes if not is_standard(frame))
+        return [frame for frame in (*reversed(self.callers), *inner) if is_forwarder(frame)]
+
+    @property
     def writers(self) -> list[Frame]:
         """Without those whose ReadFrom was called: their Write is only its fallback's."""
-        asked = {type_of(frame) for frame in self.callers if name(frame).endswith(".ReadFrom")}
-        wrappers = [frame for frame in _wrappers(self.writes) if type_of(frame) not in asked]
+        asked = {type_of(frame) for frame in self.forwarders if name(frame).endswith(".ReadFrom")}
+        wrappers = _wrappers(self.writes)
+        for outer, inner in pairwise(wrappers):
+            embeds = type_of(outer) in asked and is_generated(outer)
+            if embeds and inner.has_read_from is False and not is_generated(inner):
+                asked.add(type_of(inner))  # most likely the type that its Write is promoted from
+        wrappers = [frame for frame in wrappers if type_of(frame) not in asked]
         return [frame for frame in wrappers if not (asked and _DISGUISE.search(name(frame)))]
 
     @property
@@ -131,7 +142,12 @@ def copy_of(stack: Stack) -> Copy:
 def main_copy(facts: Facts) -> Copy | None:
     """The copy behind the most bytes, with both its sides."""
     stacks = sorted((s for s in facts.stacks if s.unit == "bytes"), key=lambda s: -s.weight)
-    copies = [(copy, stack.weight) for stack in stacks if (copy := copy_of(stack)).above]
+    # Unless it bounced, a read may be sampled for the bytes of an earlier one, however small it is.
+    copies = [
+        (copy, stack.weight if stack.side == "write" or stack.moved == "bounced" else 0)
+        for stack in stacks
+        if (copy := copy_of(stack)).above
+    ]
     # The flush after a handler has returned can be sampled for all that the handler copied.
     copies = [(copy, weight) for copy, weight in copies if not copy.under(_LAST_FLUSH)] or copies
     if not copies:

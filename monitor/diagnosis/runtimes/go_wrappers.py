@@ -1,8 +1,8 @@
 """Which of the wrappers around a destination has no ReadFrom, and which middleware applies it.
 
-The loop calls the guilty wrapper's Write first. But a newer Go leaves no frame for a promoted
-method, so the first Write on the stack may be an innocent one's, or there may be none. Then the
-middleware that the healthy stack lacks is all that shows.
+The loop calls Write on each, and the binary says which of their types has a ReadFrom. But a newer
+Go leaves no frame for a promoted method, so the guilty one may not show. Then the middleware that
+the healthy stack lacks is all that there is.
 """
 
 import re
@@ -53,45 +53,55 @@ def blame_compressor(copy: Copy) -> Blame:
 def blame_destination(copy: Copy, facts: Facts) -> Blame:
     good = healthy(facts)
     fast = [*good, *still_fast(facts)]
-    forwarding = {type_of(frame) for each in fast for frame in _forwarders(each)}
-    hides = not shows_promoted_methods(facts.toolchain)
-
     # A middleware whose wrapper passed the copy on just now is innocent.
-    passed = [_owner(frame, copy.middlewares, copy) for frame in _forwarders(copy)]
+    passed = [_owner(frame, copy.middlewares, copy) for frame in copy.forwarders]
     suspects = [frame for frame in copy.middlewares if frame not in passed]
     new = _new(suspects, copy, fast) if fast else []
-    handlers = [f for f in copy.callers if not is_forwarder(f) and f not in copy.middlewares]
-    first = first_wrapper([frame for frame in copy.writers if not _MIRRORS.search(name(frame))])
 
-    if first and type_of(first) in forwarding:
-        # It had a ReadFrom. Either it has lost it, or a wrapper without a frame is in front of it.
-        owner = _owner_before(first, copy, good)
-        hidden = _applied_after(owner, new, copy) if hides else []
-        if len(hidden) == 1:
-            return Blame(site=hidden[0])
-        rivals = hidden or [*handlers, *_applied_after(owner, suspects, copy)]
-        return Blame(others=[*rivals, first]) if hides and rivals else Blame(name(first), owner)
+    first = first_wrapper([frame for frame in copy.writers if not _MIRRORS.search(name(frame))])
     if first and is_standard(first):
         return Blame(name(first))  # such as io.MultiWriter, which no middleware applies
-    if first:
-        owner = _owner(first, new, copy) or _owner(first, suspects, copy)
-        owner = owner or (new[0] if len(new) == 1 and good else None)
-        rivals = _applied_after(owner, new if fast else suspects, copy)
-        return Blame(name(first), owner, rivals if hides else ())
-    if len(new) == 1:
-        return Blame(site=new[0])
+    if first and first.has_read_from is not True:
+        return _visible(first, copy, suspects, new, facts)
+    if first:  # It was not offered the copy, so a wrapper without a frame is in front of it.
+        owner = _owner_before(first, copy, good, suspects)
+        suspects, new = _applied_after(owner, suspects, copy), _applied_after(owner, new, copy)
     if new:
-        return Blame(others=new)
-    if (lost := _lost(copy, good)) and not _MIRRORS.search(name(lost)):
-        owner = _owner_before(lost, copy, good)
-        rivals = [*handlers, *_applied_after(owner, suspects, copy)]
-        return Blame(others=[lost, *rivals]) if rivals else Blame(type_of(lost), owner)
-    # Any function on the way may be the one that wraps, and a ReadFrom may never pass the copy on.
-    unproved = [frame for frame in _forwarders(copy)[-1:] if type_of(frame) not in forwarding]
-    everyone = [*unproved, *sorted([*suspects, *handlers], key=is_dependency)]
-    if everyone == suspects and len(suspects) == 1:
-        return Blame(site=suspects[0])
-    return Blame(others=everyone if suspects or unproved else ())
+        return Blame(site=new[0]) if len(new) == 1 else Blame(others=new)
+    return _among(suspects, copy, fast, lost=None if first else _lost(copy, good))
+
+
+def _visible(
+    wrapper: Frame, copy: Copy, suspects: Sequence[Frame], new: Sequence[Frame], facts: Facts
+) -> Blame:
+    good = healthy(facts)
+    owner = _owner_before(wrapper, copy, good, suspects) or _owner(wrapper, new, copy)
+    if owner is None:
+        has_lost_it = type_of(wrapper) in _forwarding(good)
+        return Blame(name(wrapper), new[0] if len(new) == 1 and good and not has_lost_it else None)
+    rivals = [] if owner in new else _applied_after(owner, new, copy)
+    if rivals and not shows_promoted_methods(facts.toolchain):
+        # It may be embedded in a type that has a ReadFrom, and whose Write leaves no frame.
+        return Blame(others=[*rivals, wrapper])
+    return Blame(name(wrapper), owner)
+
+
+def _among(
+    middlewares: Sequence[Frame], copy: Copy, fast: Sequence[Copy], lost: Frame | None
+) -> Blame:
+    """Any function on the way may be the one that wraps, and a ReadFrom may never pass it on."""
+    handlers = [f for f in copy.callers if not is_forwarder(f) and f not in copy.middlewares]
+    doubtful = [frame for frame in copy.forwarders[-1:] if type_of(frame) not in _forwarding(fast)]
+    if lost and not _MIRRORS.search(name(lost)):
+        doubtful.append(lost)
+    if len(middlewares) == 1 and not handlers and not doubtful:
+        return Blame(site=middlewares[0])
+    everyone = [*doubtful, *sorted([*middlewares, *handlers], key=is_dependency)]
+    return Blame(others=everyone if middlewares or doubtful else ())
+
+
+def _forwarding(fast: Sequence[Copy]) -> set[str]:
+    return {type_of(frame) for each in fast for frame in each.forwarders}
 
 
 def _compresses(frame: Frame) -> bool:
@@ -102,11 +112,6 @@ def first_wrapper(wrappers: Sequence[Frame]) -> Frame | None:
     """The outermost, by its written method rather than the compiler's stub for it."""
     same = (f for f in wrappers if type_of(f) == type_of(wrappers[0]) and not is_generated(f))
     return next(same, wrappers[0] if wrappers else None)
-
-
-def _forwarders(copy: Copy) -> list[Frame]:
-    """In the order in which they were offered the copy."""
-    return [frame for frame in reversed(copy.callers) if is_forwarder(frame)]
 
 
 def _applied_after(owner: Frame | None, middlewares: Sequence[Frame], copy: Copy) -> list[Frame]:
@@ -130,8 +135,8 @@ def _new(frames: Sequence[Frame], copy: Copy, fast: Sequence[Copy]) -> list[Fram
 
 def _lost(copy: Copy, good: Sequence[Copy]) -> Frame | None:
     """The first ReadFrom of the healthy run that was not reached, on the same handlers."""
-    reached = set(map(type_of, _forwarders(copy)))
-    return next((f for f in _forwarders(_twin(copy, good)) if type_of(f) not in reached), None)
+    reached = set(map(type_of, copy.forwarders))
+    return next((f for f in _twin(copy, good).forwarders if type_of(f) not in reached), None)
 
 
 def _twin(copy: Copy, good: Sequence[Copy]) -> Copy:
@@ -140,12 +145,14 @@ def _twin(copy: Copy, good: Sequence[Copy]) -> Copy:
     return next(twins, Copy(()))
 
 
-def _owner_before(method: Frame, copy: Copy, good: Sequence[Copy]) -> Frame | None:
+def _owner_before(
+    method: Frame, copy: Copy, good: Sequence[Copy], suspects: Sequence[Frame]
+) -> Frame | None:
     """If each middleware had one ReadFrom, the two are in the same order."""
-    types = list(map(type_of, _forwarders(_twin(copy, good))))
+    types = list(map(type_of, _twin(copy, good).forwarders))
     if len(types) == len(copy.middlewares) and type_of(method) in types:
         return copy.middlewares[types.index(type_of(method))]
-    return _owner(method, copy.middlewares, copy)
+    return _owner(method, suspects, copy)
 
 
 def _owner(method: Frame, middlewares: Sequence[Frame], copy: Copy) -> Frame | None:

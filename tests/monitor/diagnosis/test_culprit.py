@@ -117,12 +117,23 @@ def test_a_read_from_that_is_not_reached_may_be_lost_or_hidden_by_the_handler():
     culprit = find_culprit([bad], "go", Before(stacks=[good]))
     assert culprit.found_by == "undecided"
     suspects = [candidate.split()[0] for candidate in culprit.candidates]
-    assert suspects == ["main.(*traceWriter).ReadFrom", "main.handle", "main.auth.func1"]
+    assert suspects == [
+        "main.(*traceWriter).ReadFrom",
+        "main.auth.func1",
+        "main.trace.func1",
+        "main.handle",
+    ]
 
 
 def test_the_flush_after_a_handler_does_not_stand_for_its_copy():
     flush = stack(*WRITE, "net/http.(*response).finishRequest", side="write", weight=99)
     assert find_culprit([flush, stack(*HTTP, *COPY, HANDLER, side="write")], "go") == blamed(None)
+
+
+def test_a_small_read_does_not_stand_for_the_bytes_that_were_rebuffered():
+    link = stack(*READ, own("main.readLink"), HANDLER, weight=99, moved="rebuffered")
+    blob = stack(*HTTP, *COPY, own("main.serveBlob"), HANDLER, side="write", moved="rebuffered")
+    assert find_culprit([link, blob], "go").caller == "main.serveBlob"
 
 
 def test_a_copier_keeps_its_name_across_builds():

@@ -186,7 +186,7 @@ def test_a_comparison_names_the_cause_the_wrapper_and_the_line(runs):
         if case.cause == "go-http-fs":
             assert culprit is None  # all of it is the standard library's
             return
-        if hidden and case.line == "recorded":
+        if hidden and case.bad == "content-recorded,header":
             assert (culprit.found_by, culprit.wrapped_at) == ("undecided", None)
             assert f"main.download at {line(case.line)}" in culprit.candidates
             return
@@ -219,6 +219,8 @@ def test_without_a_baseline_it_says_so_and_the_culprit_is_among_the_candidates(r
         assert diagnosis.cause == cause or cause in possible(diagnosis)
         if culprit := diagnosis.culprit:
             assert culprit.found_by != "comparison"
+            assert "lock" not in f"{culprit.wrapper} {culprit.wrapped_in}"
+            assert "sizeWriter" not in (culprit.wrapper or "")
         if case.wrapped:
             places = [culprit.wrapped_at, *(each.split()[-1] for each in culprit.candidates)]
             assert line(case.wrapped) in places or case.wrapper in culprit.wrapper
