@@ -8,26 +8,19 @@ import random
 import statistics
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
-from itertools import count, islice
 
 from benchmarks.synthetic_traffic import Service
 from tests.support.replay import Replay
 from tests.support.synthetic import IDENTITY, TASK
 
-WATCH_SECONDS = {"harmless": 240, "regression": 600, "ambiguous": 600}
+WATCH_SECONDS = {"harmless": 240, "regression": 600}
 INSTANCES, ROLLING_SECONDS = 3, 10
 
 
 def draw(seed, family, number):
     """A service and a change of that family, the same for the same arguments."""
-    for attempt in count():
-        service = Service(random.Random(f"{seed} {family} {number} {attempt}"))
-        if family == "harmless":
-            return service, service.harmless()
-        change, ambiguous = service.regression()
-        if ambiguous == (family == "ambiguous"):
-            break
-    return service, change
+    service = Service(random.Random(f"{seed} {family} {number}"))
+    return service, service.harmless() if family == "harmless" else service.regression()
 
 
 def trial(seed, family, number):
@@ -71,14 +64,13 @@ def report(family, results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seed", type=int, default=3, help="the detector was tuned on 1 and 2")
-    parser.add_argument("--trials", type=int, default=2000, help="a quarter as many are ambiguous")
+    parser.add_argument("--trials", type=int, default=2000, help="of each family")
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
     print(f"Synthetic traffic, seed {args.seed}.")
     with ProcessPoolExecutor(args.jobs) as pool:
         for family in WATCH_SECONDS:
-            trials = args.trials // 4 if family == "ambiguous" else args.trials
-            jobs = islice(((args.seed, family, number) for number in count()), trials)
+            jobs = [(args.seed, family, number) for number in range(args.trials)]
             report(family, list(pool.map(trial, *zip(*jobs, strict=True), chunksize=20)))
 
 

@@ -29,6 +29,7 @@ COMMANDS = {
     "alerts": "list the daemon's alerts",
     "mark": "label a service's deployment with a version",
     "accept": "make a deliberate change the new baseline",
+    "baseline": "show what is expected of a service",
     "silence": "hold back a service's alerts during maintenance",
     "test-alert": "send a test alert to every receiver",
     "serve": "serve a folder over HTTP with sendfile",

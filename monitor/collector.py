@@ -1,4 +1,4 @@
-"""One turn of the monitor: read, judge, store, notify."""
+"""One turn of the monitor: each stage takes the result of the one before."""
 
 import functools
 import logging
@@ -8,14 +8,12 @@ import time
 from collections import deque
 from collections.abc import Iterable
 
-from msgspec import structs
-
+from fastpath.monitor.alerts.ledger import Changes, Ledger
 from fastpath.monitor.config.settings import Settings
 from fastpath.monitor.delivery.notifier import Notifier
-from fastpath.monitor.detection.baselines import number
 from fastpath.monitor.detection.detector import Detector
-from fastpath.monitor.detection.open_alerts import OpenAlert
-from fastpath.monitor.diagnosis import answers
+from fastpath.monitor.diagnosis.answers import of_deployment
+from fastpath.monitor.diagnosis.regressions import Diagnostician
 from fastpath.monitor.health.alarm import BlindAlarm
 from fastpath.monitor.health.status import StatusTracker
 from fastpath.monitor.health.watchdog import Watchdog
@@ -36,7 +34,7 @@ from fastpath.monitor.store.database import Store
 from fastpath.monitor.watch import Watch
 from fastpath.probes.reader import boot_time
 
-CULPRIT_WAIT_SECONDS = 0.8
+CULPRIT_SECONDS = 0.8
 SAVE_SECONDS = 30  # a busy deployment's figures; all else is stored as it happens
 
 _log = logging.getLogger(__name__)
@@ -53,10 +51,11 @@ class Collector:
         self.turn = threading.Condition()
         stored = store.load()
         watch.inventory.restore(stored.services, stored.deployments, time.time())
-        self.detector = Detector(
-            watch.inventory, settings, boot_time(), stored.baselines, stored.alerts
-        )
-        alarm = BlindAlarm(next((a for a in self.detector.open_alerts() if not a.service_id), None))
+        services = watch.inventory.services
+        self.detector = Detector(services, settings, stored.baselines)
+        self.diagnostician = Diagnostician(functools.partial(watch.finish_stacks, CULPRIT_SECONDS))
+        self.alerts = Ledger(services, self.detector, boot_time(), stored.alerts)
+        alarm = BlindAlarm(next((a for a in self.alerts.open_alerts() if not a.service_id), None))
         self.health = StatusTracker(watch)
         self.watchdog = Watchdog(
             alarm, lambda: self.health.check_blindness(self.status()), self._tell
@@ -73,27 +72,20 @@ class Collector:
         )
         self._save_at: dict[LiveDeployment, float] = {}
         self._read_at: float | None = None
+        self._hide_folders()
 
     def read(self, dropped: dict[str, int] | None = None) -> None:
         """`dropped` is what the daemon's other parts have lost."""
         reading = self.watch.gather()
         with self.turn:
-            while self._told:
-                self.detector.remember(self._told.popleft())
-            step = self.watch.file(reading)
+            step = self.watch.file(reading)  # accounting, and then the inventory
             self.marks.apply(step)
-            outcome = self.detector.judge(step)
-            self._wait_for_culprits(outcome.fired)
+            verdicts = self.detector.judge(step)
+            answers = self.diagnostician.explain(verdicts.regressions, step.now)
+            changes = self.alerts.apply(verdicts.tracks, answers, step)
             self._store(step)
-            self.notifier.amend([alert for alert in outcome.amended if alert.status == "firing"])
-            self.announce([*outcome.resolved, *(opened.alert for opened in outcome.fired)])
-            self.silences.release(step.wall, self.detector.open_alerts, self.announce)
-            if self.store.needs_everything():
-                self._save_everything()
-            warnings = self.health.warnings
-            self.health.note_reading(step.now, step.wall, self.detector.dropped | (dropped or {}))
-            for warning in set(self.health.warnings) - set(warnings):
-                _log.warning("%s", warning)
+            self._deliver(changes, step.wall)
+            self._note_health(step, dropped or {})
             self.turn.notify_all()
 
     def status(self) -> Status:
@@ -109,7 +101,9 @@ class Collector:
 
     def reconfigure(self, settings: Settings) -> None:
         with self.turn:
-            self.settings = settings
+            before, self.settings = self.settings, settings
+            if settings.hide_folders != before.hide_folders:
+                self._hide_folders()
             self.detector.reconfigure(settings)
             self.notifier.reconfigure(settings)
             self.store.resize(settings.max_database_mib << 20)
@@ -143,17 +137,16 @@ class Collector:
 
     def snapshot(self, deployment: LiveDeployment) -> Deployment:
         """The deployment's record. Under an alert, its diagnosis is that alert's."""
-        record, flows = deployment.record, deployment.flows
-        busiest = max(flows, key=lambda key: flows[key].relayed, default=None)
-        baselines = self.detector.baselines.of(record.service_id).values()
-        baseline = next((b for b in baselines if (b.route, b.port) == busiest), None)
-        baseline = baseline and (baseline.replaced or baseline)
-        before = baseline.cpu_ms_per_gib if baseline and number(baseline) < record.number else None
-        service = self.watch.inventory.services[record.service_id]
-        deployment.snapshot().diagnosis = answers.of_deployment(service, deployment, before)
-        for alert in self.detector.open_alerts(record.service_id):
-            if alert.deployment_id == record.id and alert.diagnosis:
-                return structs.replace(record, diagnosis=alert.diagnosis)
+        record, service = (
+            deployment.snapshot(),
+            self.watch.inventory.services[deployment.record.service_id],
+        )
+        alerts = self.alerts.open_alerts(record.service_id)
+        if alert := next((a for a in alerts if a.deployment_id == record.id and a.diagnosis), None):
+            record.diagnosis = alert.diagnosis
+        else:
+            baselines = self.detector.baselines.of(record.service_id).values()
+            record.diagnosis = of_deployment(service, deployment, baselines)
         return record
 
     def records_of(
@@ -179,20 +172,36 @@ class Collector:
     def _save_everything(self) -> None:
         services = self.watch.inventory.services.values()
         deployments = self.records_of(d for service in services for d in service.deployments)
-        alerts = [*self.detector.past, *self.detector.open_alerts()]
+        alerts = [*self.alerts.past, *self.alerts.open_alerts()]
         self.store.save([*deployments, *self.detector.baselines, *alerts])
         self.notifier.save_again()
         self.silences.save_again()
         self.marks.save_again()
 
-    def _wait_for_culprits(self, fired: list[OpenAlert]) -> None:
-        """Stacks are resolved while a suspicion holds, so this seldom has to wait."""
-        unnamed = [opened for opened in fired if not opened.alert.evidence.culprit]
-        if unnamed:
-            deployments = [opened.alert.deployment_id or "" for opened in unnamed]
-            self.watch.finish_stacks(CULPRIT_WAIT_SECONDS, deployments)
-            for opened in unnamed:
-                opened.describe()
+    def _deliver(self, changes: Changes, wall: float) -> None:
+        while self._told:
+            self.alerts.note(self._told.popleft())
+        self.notifier.amend(changes.amended)
+        self.announce([*changes.resolved, *changes.fired])
+        self.silences.release(wall, self.alerts.open_alerts, self.announce)
+        if self.store.needs_everything():
+            self._save_everything()
+
+    def _note_health(self, step: Step, dropped: dict[str, int]) -> None:
+        warnings = self.health.warnings
+        self.health.note_reading(step.now, step.wall, self.alerts.dropped | dropped)
+        for warning in set(self.health.warnings) - set(warnings):
+            _log.warning("%s", warning)
+
+    def _hide_folders(self) -> None:
+        """Also those that were stored before the setting was."""
+        naming = self.watch.accounting.naming
+        naming.hide_with(self.store.secret if self.settings.hide_folders else None)
+        if self.settings.hide_folders:
+            self.detector.rename_sources(naming.hide_path)
+            deployments = [d for s in self.watch.inventory.services.values() for d in s.deployments]
+            named = [deployment for deployment in deployments if deployment.forget_sources()]
+            self.store.save(self.records_of(named))
 
     def _store(self, step: Step) -> None:
         if step.forgotten:

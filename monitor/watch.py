@@ -57,7 +57,7 @@ class Watch:
             )
             self.profiler = Profiler(self.symbolizer)
             self._host = Host(secret or secrets.token_bytes(32))
-            self._accounting = Accounting()
+            self.accounting = Accounting()
             self.identification = Identification(self._host)
             self.inventory = Inventory(self.identification, boot_time())
             self._resources = stack.pop_all()
@@ -83,7 +83,7 @@ class Watch:
 
     def file(self, reading: Reading) -> Step:
         self.inventory.file(self.profiler.collect())
-        step = self.inventory.apply(self._accounting.account(reading), time.time())
+        step = self.inventory.apply(self.accounting.account(reading), time.time())
         self.profiler.submit(step.subjects, step.now)
         self.inventory.file(self.profiler.collect())
         return step

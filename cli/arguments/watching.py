@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import secrets
 
 import msgspec
 
@@ -15,8 +16,11 @@ from fastpath.probes.scope import Scope
 def add_arguments(parser: argparse.ArgumentParser, *, stacks: bool = True) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     options.add_engine(parser)
-    parser.set_defaults(python_stacks=False, java_stacks=False)
+    parser.set_defaults(python_stacks=False, java_stacks=False, hide_folders=False)
     if stacks:
+        parser.add_argument(
+            "--hide-folders", action="store_true", help="show only a digest of each folder's name"
+        )
         parser.add_argument(
             "--python-stacks",
             action="store_true",
@@ -32,7 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser, *, stacks: bool = True) -> No
 def start(scope: Scope, args: argparse.Namespace) -> Watch:
     if args.python_stacks and pyspy.program() is None:
         raise CommandError("--python-stacks needs py-spy", "run `pip install py-spy`.")
-    return Watch(scope, args.engine, args.python_stacks, java_stacks=args.java_stacks)
+    watch = Watch(scope, args.engine, args.python_stacks, java_stacks=args.java_stacks)
+    watch.accounting.naming.hide_with(secrets.token_bytes() if args.hide_folders else None)
+    return watch
 
 
 def as_json(record: object) -> str:

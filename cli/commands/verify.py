@@ -96,6 +96,10 @@ def _lines(answer: Verification) -> list[str]:
         version = f" ({answer.version})" if answer.version else ""
         subject = f"deployment {answer.deployment} of {subject}{version}"
     lines = [f"{answer.verdict}: {subject}: {answer.reason}"]
+    if answer.ratio_before is not None and answer.ratio_now is not None:
+        lines += labelled(
+            [("Ratio", f"{answer.ratio_before:.1%} before, {answer.ratio_now:.1%} now")]
+        )
     for alert in answer.alerts:
         summary = alert.summary != answer.reason and alert.summary
         lines += ["", *labelled([("Alert", alert.id), ("Summary", summary), *evidence(alert)])]

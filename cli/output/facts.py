@@ -17,6 +17,7 @@ def evidence(alert: Alert) -> list[Fact]:
     """What changed, who is at fault, and the fix."""
     culprit, diagnosis = alert.evidence.culprit, alert.diagnosis
     return [
+        *(("Source", source.describe()) for source in alert.evidence.sources),
         ("Changed", ", ".join(alert.evidence.changed)),
         ("Copier", diagnosis and diagnosis.copier),
         ("Cost", diagnosis and diagnosis.cost),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct, structs
 
 from fastpath.monitor.accounting.chunks import Chunks
+from fastpath.monitor.accounting.source_names import PortSources
 from fastpath.monitor.accounting.usage import sum_of
 from fastpath.monitor.diagnosis.cost import cpu_ms_per_gib
 from fastpath.monitor.diagnosis.symptoms import BULK_BYTES
@@ -21,6 +22,7 @@ from fastpath.monitor.records import (
     Flow,
     FlowKey,
     Runtime,
+    SourceShare,
     Stack,
     Syscall,
     Tls,
@@ -51,12 +53,14 @@ class Finding(Struct, kw_only=True):
     read_bytes: int = 0  # into user space, from sockets and large files
     fast_stacks: list[Stack] = []
     sending: bool = False  # a blocking fast call had not returned
+    sources: list[SourceShare] = []  # of each port, the heaviest first
 
 
 @dataclass
 class _Seen:
     pids: set[int] = field(default_factory=set)
     unseen: set[BlindSpot] = field(default_factory=set)
+    sources: PortSources = field(default_factory=PortSources)
 
 
 class Survey:
@@ -68,6 +72,9 @@ class Survey:
 
     def note(self) -> None:
         """Call after each reading."""
+        for deployment, outputs in self._inventory.latest.traffic.items():
+            if service := self._inventory.services.get(deployment.record.service_id):
+                self._seen.setdefault(service, _Seen()).sources.add(outputs)
         for process in (*self._inventory.processes.values(), *self._inventory.exited):
             seen = self._seen.setdefault(process.service, _Seen())
             if len(seen.pids) < MAX_PIDS:
@@ -186,6 +193,7 @@ def _finding(
         read_bytes=max(service.read_bytes, sum(flow.read_bytes for flow in flows)),
         sending=sending,
         fast_stacks=fast.stacks(),
+        sources=[row for row in seen.sources.listing() if row.port in {f.port for f in flows}],
     )
 
 

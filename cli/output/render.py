@@ -11,7 +11,7 @@ from msgspec import structs
 from fastpath.base.quantities import size
 from fastpath.base.text import printable
 from fastpath.cli.output.findings import Finding
-from fastpath.monitor.records import Frame, Stack, Tls
+from fastpath.monitor.records import Frame, SourceShare, Stack, Tls
 
 _STACKS_A_SIDE = 2
 _PORTS = 4
@@ -23,7 +23,7 @@ def text(finding: Finding, *, details: bool = True) -> str:
     diagnosis = finding.diagnosis
     head = [f"{_title(finding)}: {diagnosis.verdict}", *_wrap("", diagnosis.summary)]
     facts = [line for label, fact in _facts(finding) for line in _fact(label, fact)]
-    blocks = [head, facts]
+    blocks = [head, facts, source_table(finding.sources)]
     if details:
         blocks += [_flow_table(finding), _call_table(finding), *_stacks(finding.stacks)]
     if diagnosis.fixes:
@@ -43,6 +43,7 @@ def markdown(findings: Sequence[Finding], seconds: float) -> str:
         parts.append("\n".join(_bullet(label, fact) for label, fact in facts))
         stacks = [line for stack in _stacks(finding.stacks) for line in (*stack, "")][:-1]
         for title, lines in (
+            ("Sources", source_table(finding.sources)),
             ("Bytes delivered", _flow_table(finding)),
             ("System calls", _call_table(finding)),
             ("Stacks", stacks),
@@ -86,6 +87,15 @@ def columns(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
         ).rstrip()
         for row in rows
     ]
+
+
+def source_table(sources: Sequence[SourceShare]) -> list[str]:
+    rows = [["source", "port", "travels", "share (est.)", "samples"]]
+    for source in sources:
+        travels = f"{source.ratio:.0%} fast" if source.travels == "both" else source.travels
+        share = f"{source.share:.1%}"
+        rows.append([source.title, str(source.port or "-"), travels, share, f"{source.samples:,}"])
+    return columns(rows, left=3) if sources else []
 
 
 def ratio(value: float | None) -> str:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from fastpath.monitor.accounting.outlets import Aside, How, Outlet, Output, Way, chunk_class
+from fastpath.monitor.accounting.outlets import CopierKey, Exemption, Outlet, Output, chunk_class
+from fastpath.monitor.accounting.sources import MEMORY, Naming, Source
 from fastpath.monitor.accounting.usage import Flows
 from fastpath.monitor.records import FlowKey, Route
 from fastpath.probes.abi import Kind, Path
@@ -26,6 +27,9 @@ _STORED_SHARE = 0.8  # of what a cache passes on while it fills, this much also 
 _ALONE_SHARE = 0.95  # of a process's bytes; the rest may be headers, requests and logs
 
 Outputs = dict[Outlet, Output]
+Shares = list[tuple[Source, float, int]]
+
+_FROM_MEMORY = CopierKey(None, "memory")
 
 
 def flow_key(moved: Tally | StackSample) -> FlowKey:
@@ -43,9 +47,10 @@ def flows_of(outputs: Outputs) -> Flows:
 class Accountant:
     """Holds the little that one process carries from a reading to the next."""
 
-    __slots__ = ("_owed", "_streaming")
+    __slots__ = ("_owed", "_streaming", "naming")
 
-    def __init__(self) -> None:
+    def __init__(self, naming: Naming | None = None) -> None:
+        self.naming = naming or Naming()
         self._owed = 0  # pieces that were reported before they proved to be a bounce
         self._streaming = False
 
@@ -59,14 +64,14 @@ class Accountant:
             elif tally.path > Path.BOUNCED:
                 unmatched.append(tally)
             else:
-                spent[tally.source] += _add_exact(outputs[_outlet(tally)], tally)
+                spent[tally.source] += _add_exact(outputs[_outlet(tally)], tally, self.naming)
                 self._owed += tally.reclaimed
         if fed:
             unmatched += self._sort_fed(activity, fed, spent, outputs)
         if unmatched:
             self._sort_unmatched(activity, unmatched, spent, outputs)
         if len(outputs) > 1:
-            _set_aside_cache_fills(outputs)
+            _exempt_cache_fills(outputs)
         if activity.cpu_seconds is not None:
             _share_cpu(outputs, activity.cpu_seconds)
         return outputs
@@ -90,9 +95,11 @@ class Accountant:
                 continue
             written, read = tally.bytes - repaid, max(0, credit - repaid)
             spent[tally.source] += read
-            how: How = "rebuffered" if read <= written * _BEST_COMPRESSION else "estimated"
-            way = Way(flow_key(tally).route, how, 0, _aside(tally))
-            _add_rebuffered(outputs[_outlet(tally)], way, read, written, tally.calls)
+            copier = CopierKey(flow_key(tally).route, "rebuffered", 0, _exemption(tally))
+            shares = self.naming.shares_of(tally)
+            if read > written * _BEST_COMPRESSION:
+                copier = copier._replace(how="estimated")
+            _add_rebuffered(outputs[_outlet(tally)], copier, shares, read, written, tally.calls)
         return []
 
     def _sort_unmatched(
@@ -109,6 +116,7 @@ class Accountant:
         # The busiest outlet has the first claim on the reads, so a log beside a stream has none.
         for outlet, (written, calls, large) in _busiest_first(tallies):
             output, repaid = outputs[outlet], self._repay(written)
+            own = [tally for tally in tallies if _outlet(tally) == outlet]
             written -= repaid
             rebuffered = 0
             if _may_be_fed(outlet, output, reads, written):
@@ -117,14 +125,28 @@ class Accountant:
                 reads -= read
                 self._streaming = True
                 route = ROUTES[source, Kind.SOCKET if outlet.to_socket else Kind.FILE]
-                way = Way(route, "estimated", 0, "small_file" if small else None)
-                _add_rebuffered(output, way, read, rebuffered, calls * rebuffered // written)
-                calls -= calls * rebuffered // written
+                copier = CopierKey(route, "estimated", 0, "small_file" if small else None)
+                fed_calls = calls * rebuffered // written
+                _add_rebuffered(
+                    output, copier, self.naming.hints_of(own), read, rebuffered, fed_calls
+                )
+                calls -= fed_calls
             if written > rebuffered or calls:
                 output.usage[None].other += written - rebuffered
                 output.usage[None].other_calls += calls
-            if outlet.to_socket and large > repaid + rebuffered:
-                output.ways[Way(None, "memory")] += large - repaid - rebuffered
+            mapped = self._add_mapped(output, own, written - rebuffered)
+            if outlet.to_socket and (generated := large - repaid - rebuffered - mapped) > 0:
+                output.sources[MEMORY].copies[_FROM_MEMORY] += generated
+
+    def _add_mapped(self, output: Output, tallies: list[Tally], unclaimed: int) -> float:
+        """Writes from a mapped file are `other` bytes, but they have a source. Returns how many."""
+        mapped = 0.0
+        for tally in (tally for tally in tallies if tally.sources):
+            shares = [each for each in self.naming.shares_of(tally) if each[0].kind == "file"]
+            weight = min(tally.bytes, unclaimed - mapped)
+            _share_out(output, shares, weight, _FROM_MEMORY)
+            mapped += weight * sum(share for _, share, _ in shares)
+        return mapped
 
     def _repay(self, written: int) -> int:
         repaid = min(self._owed, written)
@@ -143,11 +165,11 @@ def _outlet(tally: Tally) -> Outlet:
     return Outlet(tally.target == Kind.SOCKET, tally.port)
 
 
-def _aside(tally: Tally) -> Aside | None:
+def _exemption(tally: Tally) -> Exemption | None:
     return "small_file" if tally.small else "upload" if tally.inbound else None
 
 
-def _add_exact(output: Output, tally: Tally) -> int:
+def _add_exact(output: Output, tally: Tally, naming: Naming) -> int:
     """A fast call or a bounce. Returns the bytes that were read for it."""
     route = ROUTES.get((tally.source, tally.target))
     usage = output.usage[route]
@@ -155,25 +177,41 @@ def _add_exact(output: Output, tally: Tally) -> int:
         usage.fast += tally.bytes
         usage.fast_calls += tally.calls
         usage.read_and_sent += 0 if tally.small else tally.read
-        read, way = tally.read, Way(route, "fast", 0, _aside(tally))
+        read, copier = tally.read, None
     else:
         usage.bounced += tally.bytes
         usage.bounced_calls += tally.calls
         usage.copied += tally.bytes
-        read, way = tally.bytes, Way(route, "bounced", chunk_class(tally.chunk), _aside(tally))
+        read = tally.bytes
+        copier = CopierKey(route, "bounced", chunk_class(tally.chunk), _exemption(tally))
     if route:
         usage.read += 0 if tally.small else read
-        output.ways[way] += tally.bytes
+        _share_out(output, naming.shares_of(tally), tally.bytes, copier)
     return read
 
 
-def _add_rebuffered(output: Output, way: Way, read: int, written: int, calls: int) -> None:
-    usage = output.usage[way.route]
+def _add_rebuffered(
+    output: Output, copier: CopierKey, shares: Shares, read: int, written: int, calls: int
+) -> None:
+    usage, weight = output.usage[copier.route], max(read, written)
     usage.rebuffered += written
     usage.rebuffered_calls += calls
-    usage.read += 0 if way.aside == "small_file" else read
-    usage.copied += max(read, written)
-    output.ways[way] += max(read, written)
+    usage.read += 0 if copier.exemption == "small_file" else read
+    usage.copied += weight
+    _share_out(output, shares, weight, copier)
+
+
+def _share_out(output: Output, shares: Shares, weight: float, copier: CopierKey | None) -> None:
+    """Without a copier, the bytes are fast."""
+    for source, share, samples in shares:
+        if share * weight <= 0:
+            continue
+        portion = output.sources[source]
+        portion.samples += samples
+        if copier:
+            portion.copies[copier] += share * weight
+        else:
+            portion.fast += share * weight
 
 
 def _may_be_fed(outlet: Outlet, output: Output, reads: int, written: int) -> bool:
@@ -194,7 +232,7 @@ def _busiest_first(tallies: list[Tally]) -> list[tuple[Outlet, list[int]]]:
     return sorted(outlets.items(), key=lambda outlet: outlet[1], reverse=True)
 
 
-def _set_aside_cache_fills(outputs: Outputs) -> None:
+def _exempt_cache_fills(outputs: Outputs) -> None:
     """A cold cache passes on what it fetches, and also stores it. A proxy only passes it on."""
     disk = outputs.get(Outlet(to_socket=False, port=None))
     if not disk:
@@ -203,15 +241,17 @@ def _set_aside_cache_fills(outputs: Outputs) -> None:
     # Whichever write comes second finds its read spent, and looks like one from memory.
     for route in "socket_to_socket", None:
         passed = [
-            (output.ways, way)
+            (portion.copies, copier)
             for output in outputs.values()
-            for way in output.ways
-            if way.route == route and way.how != "fast" and not way.aside
+            for portion in output.sources.values()
+            for copier in portion.copies
+            if copier.route == route and not copier.exemption
         ]
-        if stored >= _STORED_SHARE * (weight := sum(ways[way] for ways, way in passed)):
+        weight = round(sum(copies[copier] for copies, copier in passed))
+        if stored >= _STORED_SHARE * weight:
             stored -= weight
-            for ways, way in passed:
-                ways[way._replace(aside="cache_fill")] = ways.pop(way)
+            for copies, copier in passed:
+                copies[copier._replace(exemption="cache_fill")] = copies.pop(copier)
 
 
 def _share_cpu(outputs: Outputs, seconds: float) -> None:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from fastpath.monitor.accounting.accountant import Accountant, Outputs
+from fastpath.monitor.accounting.sources import Naming
 from fastpath.monitor.accounting.usage import Usage, total
 from fastpath.probes.readings import Activity, Reading, Signal
 
@@ -21,6 +22,7 @@ class Accounts(NamedTuple):
 
 class Accounting:
     def __init__(self) -> None:
+        self.naming = Naming()
         self._accountants: dict[int, Accountant] = {}  # by the serial of a live task
 
     def account(self, reading: Reading) -> Accounts:
@@ -30,7 +32,7 @@ class Accounting:
     def _account(self, activity: Activity) -> Account:
         task = activity.task
         if task.serial not in self._accountants:
-            self._accountants[task.serial] = Accountant()
+            self._accountants[task.serial] = Accountant(self.naming)
             if task.pid == task.origin_pid and not activity.exited:
                 activity.cpu_seconds = None  # starting up is not the cost of copying
         outputs = self._accountants[task.serial].sort(activity)

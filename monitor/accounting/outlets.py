@@ -1,15 +1,17 @@
-"""Where a service's bytes go, and the ways that they take there."""
+"""Where a service's bytes go, where they came from, and what copied them on the way."""
 
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
+from fastpath.monitor.accounting.source_table import group_of
+from fastpath.monitor.accounting.sources import Source
 from fastpath.monitor.accounting.usage import Usage
-from fastpath.monitor.records import Route
+from fastpath.monitor.records import Route, SourceGroup
 
 # `rebuffered` was seen in one thread, from the read to the write. `estimated` only looks like it.
-How = Literal["fast", "bounced", "rebuffered", "estimated", "memory"]
+How = Literal["bounced", "rebuffered", "estimated", "memory"]
 # Traffic that healthy servers often copy on purpose.
-Aside = Literal["small_file", "upload", "cache_fill"]
+Exemption = Literal["small_file", "upload", "cache_fill"]
 
 WHOLE_FILES = 512 << 10  # a read of this much takes its size from the file, not from a buffer
 
@@ -19,27 +21,51 @@ class Outlet(NamedTuple):
     port: int | None
 
 
-class Way(NamedTuple):
-    route: Route | None  # memory has none
+class CopierKey(NamedTuple):
+    route: Route | None  # writes from memory, or from a mapped file, have none
     how: How
     chunk: int = 0  # of a bounce, rounded down to a power of two
-    aside: Aside | None = None
+    exemption: Exemption | None = None
+
+
+class Portion:
+    """One source's part of an outlet's bytes: exact totals, shared out by samples."""
+
+    __slots__ = ("copies", "fast", "samples")
+
+    def __init__(self) -> None:
+        self.fast = 0.0
+        self.copies: dict[CopierKey, float] = defaultdict(float)  # their weights
+        self.samples = 0
+
+    @property
+    def copied(self) -> float:
+        return sum(self.copies.values())
+
+    def add(self, more: "Portion") -> None:
+        self.fast += more.fast
+        self.samples += more.samples
+        for copier, weight in more.copies.items():
+            self.copies[copier] += weight
+
+    def as_group(self, source: Source) -> SourceGroup:
+        return group_of(source, self.fast, self.copied, self.samples)
 
 
 class Output:
-    """What went to one outlet. A way weighs the larger of its two ends: read and delivered."""
+    """What went to one outlet."""
 
-    __slots__ = ("instances", "usage", "ways")
+    __slots__ = ("instances", "sources", "usage")
 
     def __init__(self) -> None:
-        self.ways: dict[Way, int] = defaultdict(int)
+        self.sources: dict[Source, Portion] = defaultdict(Portion)
         self.usage: dict[Route | None, Usage] = defaultdict(Usage)
         # For each port, one of the programs that served it, by the PID that it was executed in.
         self.instances: dict[int | None, int] = {}
 
     def add(self, more: "Output") -> None:
-        for way, weight in more.ways.items():
-            self.ways[way] += weight
+        for source, portion in more.sources.items():
+            self.sources[source].add(portion)
         for route, usage in more.usage.items():
             self.usage[route].add(usage)
         self.instances |= more.instances

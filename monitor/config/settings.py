@@ -11,6 +11,7 @@ from fastpath.monitor.records import Route
 
 DEFAULT_CONFIG = "/etc/fastpath/fastpath.toml"
 DEFAULT_STATE_DIR = "/var/lib/fastpath"
+NEW_COPIER_SHARE = 0.05
 
 Share = Annotated[float, Meta(gt=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
@@ -23,11 +24,9 @@ class _Table(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Thresholds(_Table, frozen=True, kw_only=True):
-    fast_ratio: Share = 0.5  # a baseline at or above this counts as fast
-    ratio_drop: Share = 0.2  # the share of bytes that must leave the fast path
-    # The share of bytes that a new copier must carry after a deployment. Unset, it is 0.05, or
-    # `ratio_drop` where the user set that.
-    new_copier_share: Share | None = None
+    fast_ratio: Share = 0.05  # a flow is watched once its ratio has reached this
+    ratio_drop: Share = 0.2  # where it is set, it stands for `new_copier_share`
+    new_copier_share: Share | None = None  # of the bytes that must leave the fast path
     evidence_mib: Positive = 4  # needed to learn a baseline, to fire and to resolve
     deployment_hold_seconds: Positive = 2
     hold_seconds: Positive = 15  # where no deployment explains the change
@@ -106,6 +105,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     max_database_mib: Annotated[int, Meta(ge=8, le=1 << 20)] = 500
     python_stacks: bool = False
     java_stacks: bool = False
+    hide_folders: bool = False  # keep and show only a digest of each folder's name
     dashboard: Dashboard = Dashboard()
     detection: Thresholds = Thresholds()
     receivers: tuple[Receiver, ...] = ()

@@ -5,6 +5,7 @@ import time
 
 import msgspec
 
+from fastpath.monitor.alerts.wording import describe_acceptance
 from fastpath.monitor.collector import Collector
 from fastpath.monitor.control import planning, protocol, standing
 from fastpath.monitor.errors import MonitorError, NotFoundError
@@ -37,7 +38,7 @@ class Handlers:
         self._collector = collector
         self._login_codes = LoginCodes()
         self._inventory = collector.watch.inventory
-        self._detector = collector.detector
+        self._ledger = collector.alerts
         self._overview: tuple[int, msgspec.Raw] | None = None
         self._listing: tuple[int, Listing] | None = None
 
@@ -61,7 +62,7 @@ class Handlers:
             case protocol.GetAlert(alert_id):
                 with collector.turn:
                     alert = msgspec.structs.replace(self._alert(alert_id))
-                    now = standing.standing(collector, alert, self._alerts())
+                    now = standing.standing(collector, alert, self._ledger.everything())
                 return msgspec.structs.replace(collector.notifier.detail(alert), standing=now)
             case protocol.IssueLoginCode(role):
                 return collector.notifier.base_url, self._login_codes.issue(role)
@@ -74,7 +75,9 @@ class Handlers:
                 totals = collector.store.totals(span, time.time())
                 with collector.turn:
                     services = self._inventory.services
-                    return _encoded(waste.rank(totals, services, self._alerts(), max(0, most)))
+                    return _encoded(
+                        waste.rank(totals, services, self._ledger.everything(), max(0, most))
+                    )
             case protocol.Accept(name, undo, alert_id):
                 with collector.turn:
                     message = self._accept(self._service(name), undo, alert_id)
@@ -99,7 +102,9 @@ class Handlers:
             case protocol.GetService(name):
                 return self._detail(self._service(name))
             case protocol.GetAlerts(limit, name):
-                return (self._alerts() if name is None else self._alerts_of(name))[: max(0, limit)]
+                return (self._ledger.everything() if name is None else self._alerts_of(name))[
+                    : max(0, limit)
+                ]
             case protocol.Verify():
                 return self._verify(request)
             case protocol.GetSilences():
@@ -108,7 +113,7 @@ class Handlers:
 
     def _cached_overview(self) -> msgspec.Raw:
         if not self._overview or self._overview[0] != self._inventory.readings:
-            found = summaries.overview(self._inventory, self._detector.open_alerts())
+            found = summaries.overview(self._inventory, self._ledger.open_alerts())
             self._overview = self._inventory.readings, _encoded(found)
         return self._overview[1]
 
@@ -118,13 +123,13 @@ class Handlers:
                 f"a page has 1 to {MAX_PAGE_ROWS} rows, counted from 0", "ask for another."
             )
         if not self._listing or self._listing[0] != self._inventory.readings:
-            alerts = self._detector.open_alerts()
+            alerts = self._ledger.open_alerts()
             self._listing = self._inventory.readings, Listing(self._inventory, alerts)
         return self._listing[1].page(request, self._collector.silences.active(time.time()))
 
     def _detail(self, service: LiveService) -> ServiceDetail:
         service_id = service.record.id
-        alerts = [alert for alert in self._alerts() if alert.service_id == service_id]
+        alerts = [alert for alert in self._ledger.everything() if alert.service_id == service_id]
         rules = standing.accepting_rules(self._collector, service)
         # Each instance may be a deployment. Beyond these, the diagnosis last stored is shown.
         alerted = {alert.deployment_id for alert in alerts if alert.status == "firing"}
@@ -142,7 +147,7 @@ class Handlers:
                 sum(alert.status == "firing" for alert in alerts),
             ),
             deployments=deployments,
-            baselines=list(self._detector.baselines.of(service_id).values()),
+            baselines=list(self._collector.detector.baselines.of(service_id).values()),
             alerts=alerts,
             recent_flows={
                 deployment.record.id: deployment.recent_flows().flows(deployment.tls)
@@ -158,11 +163,8 @@ class Handlers:
             accepting_rule=next(filter(None, rules), None),
         )
 
-    def _alerts(self) -> list[Alert]:
-        return [*self._detector.open_alerts(), *reversed(self._detector.past)]
-
     def _alert(self, alert_id: str) -> Alert:
-        for alert in self._alerts():
+        for alert in self._ledger.everything():
             if alert.id == alert_id:
                 return alert
         raise NotFoundError(f"there is no alert {alert_id[:80]!r}", "`fastpath alerts` lists them.")
@@ -174,7 +176,7 @@ class Handlers:
         """An alert can outlive its service's record."""
         found = [
             alert
-            for alert in self._alerts()
+            for alert in self._ledger.everything()
             if name in (alert.service_id, alert.service_name, alert.unit, alert.workload)
         ]
         if not found and not lookup.called(self._inventory.services, name):
@@ -217,25 +219,13 @@ class Handlers:
         self._overview = self._listing = None
         name = service.record.name
         if undo:
-            self._undo(service, alert_id)
+            undone = self._ledger.undo_acceptance(service, alert_id, time.time())
+            self._collector.announce([])
+            self._collector.store.save(undone)
             return f"{name} has its old baseline back, and alerts again if it is still regressed"
-        alerts = self._detector.accept(service, alert_id, time.time())
+        alerts = self._ledger.accept(service, alert_id, time.time())
         self._collector.announce(alerts)
-        resolved = "its alert is" if len(alerts) == 1 else f"{len(alerts)} alerts are"
-        return f"{name}'s present traffic is its baseline now, and {resolved} resolved"
-
-    def _undo(self, service: LiveService, alert_id: str | None) -> None:
-        def in_force() -> set[str]:
-            return standing.accepted_alerts(self._detector.baselines.of(service.record.id).values())
-
-        before = in_force()
-        self._detector.undo_acceptance(service, alert_id)
-        undone = before - in_force()
-        alerts = [alert for alert in self._detector.past if alert.id in undone]
-        for alert in alerts:
-            alert.undone_at = time.time()
-        self._collector.announce([])
-        self._collector.store.save(alerts)
+        return describe_acceptance(name, alerts)
 
     def _send_test_alert(self) -> Alert:
         if not self._collector.settings.receivers:
@@ -258,7 +248,7 @@ class Handlers:
             alert, status="resolved", resolution="recovered", ended_at=now
         )
         self._collector.notifier.notify([alert])
-        self._detector.remember(alert)
+        self._ledger.note(alert)
         return alert
 
 

@@ -1,13 +1,13 @@
 """Where an alert or an acceptance stands now, and what may be done about it. Hold the turn."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from fastpath.monitor.collector import Collector
+from fastpath.monitor.config.policy import policy_for
 from fastpath.monitor.config.settings import Rule
-from fastpath.monitor.detection.policy import policy_for
 from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.records import Alert, Baseline, DecidingRule, FlowKey, Standing
+from fastpath.monitor.records import Alert, DecidingRule, FlowKey, Standing
 
 
 def standing(collector: Collector, alert: Alert, alerts: Sequence[Alert]) -> Standing:
@@ -27,16 +27,6 @@ def standing(collector: Collector, alert: Alert, alerts: Sequence[Alert]) -> Sta
         version=deployment.record.version if deployment else alert.version,
         runbook_url=collector.settings.runbook_url,
     )
-
-
-def accepted_alerts(baselines: Iterable[Baseline | None]) -> set[str]:
-    """Those whose acceptance is in force, or lies under a later one."""
-    found = set()
-    for baseline in baselines:
-        while baseline and baseline.accepted:
-            found.add(baseline.accepted_alert or "")
-            baseline = baseline.replaced
-    return found
 
 
 def accepting_rules(collector: Collector, service: LiveService) -> list[DecidingRule | None]:

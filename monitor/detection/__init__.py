@@ -1,1 +1,1 @@
-"""From the inventory to alerts."""
+"""From the inventory to verdicts. The rule that decides is in `cusum`."""

@@ -1,37 +1,12 @@
-"""Every constant of detection that is not a setting. docs/detection.md explains each."""
+"""The constants of detection. The baselines have their own. docs/detection.md explains each."""
 
-NEW_COPIER_SHARE = 0.05
-SHARE_SLACK = 0.8
-KNOWN_SHARE = 0.001
-WHOLE_SHARE = 0.5
-LONE_READING_EVIDENCE = 16
+LONE_READING_EVIDENCE = 16  # times `evidence_mib`, for one reading to be enough
+DEVIATIONS = 2  # by which a source's ratio may stray from its own mean
+STAND_IN_SHARE = 0.25  # of the fast bytes that have gone, for others to stand in for them
 
-COPIER_GROWTH = 1.5
-MEMORY_GROWTH = 3
-PAUSED_PACE = 0.2
-STOPPED_PACE = 0.1
-SIGMAS = 4
-SMOOTHING_SECONDS = 8
-LULL_MARGIN = 1.5
-LEAST_IN_PLACE = 0.05
-KNOWN_IN_PLACE = 0.5
-DOUBTFUL_LUMPS = 12
+IMPROVEMENT = 5  # readings times the square of the gain: by Hoeffding, chance has e^-10 of it
+PROBATION_READINGS = 600  # with fast bytes, until a deployment is no longer new
+VOUCHING_READINGS = 10  # before `verify` says good
 
-LEAST_READINGS = 3
-SERVICE_AGE_SECONDS = 5
-VOUCHING_READINGS = 10
-YOUNG_SECONDS = 60
-MEMORY_SECONDS = 600
-PROBATION_PEAKS = 10
-LULL_HALF_LIFE_SECONDS = 1800
-COPIER_HALF_LIFE_SECONDS = 7 * 86400
-PEAK_HALF_LIFE_SECONDS = 86400
-
-OWN_PORTS = 8
-LASTING_READINGS = 60
-
-RECOVERY_TOLERANCE = 0.33
-RECOVERY_LUMPS = 16
-ROLLBACK_LUMPS = 6
-IDLE_OFFENDER_SECONDS = 60
-REFRESH_SECONDS = 30
+RECOVERY_BURSTS = 16  # times the bytes that came with each bad reading
+ROLLBACK_BURSTS = 6  # the same, once what regressed has ended

@@ -1,211 +1,257 @@
-"""One deployment's traffic on one route to one outlet: judging it, and learning it. Pure."""
+"""One deployment's traffic on one route to one outlet: judging it, and learning from it. Pure."""
 
-from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from msgspec import structs
 
-from fastpath.monitor.accounting.outlets import Output, Way
+from fastpath.monitor.accounting.outlets import CopierKey, Output
+from fastpath.monitor.accounting.source_table import group_of
 from fastpath.monitor.accounting.usage import Usage
+from fastpath.monitor.baselines.model import LEAST_READINGS, SETTLED_READINGS, Lesson, TrafficModel
+from fastpath.monitor.baselines.places import Place, Traffic, deployment_number
+from fastpath.monitor.config.policy import Policy
 from fastpath.monitor.detection import constants as c
-from fastpath.monitor.detection.baselines import Place, kept_stacks, stranger_share
-from fastpath.monitor.detection.habits import Habits
-from fastpath.monitor.detection.policy import Policy
-from fastpath.monitor.detection.signals import Signal, Spell, rule
+from fastpath.monitor.detection.cusum import Balance, Suspicion
+from fastpath.monitor.detection.evidence import Evidence
+from fastpath.monitor.detection.sightings import Sightings
+from fastpath.monitor.detection.suspects import STAND_INS, Judge, Suspects
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.services import LiveService
 from fastpath.monitor.records import Baseline
 
 
-class _Measure(NamedTuple):
-    """One reading, as one signal sees it."""
+class Stage(Enum):
+    FOUNDING = auto()  # its place has no baseline yet
+    PROBATION = auto()  # a later deployment than those that the baseline has learned in full
+    TRUSTED = auto()
 
-    signal: Signal
-    suspect: float
-    total: float
-    tolerance: float
-    blamed: Counter[Way]
+
+@dataclass(eq=False)
+class Case:
+    """A suspicion about a track, with its evidence. Once confirmed, it lasts until `acquit`."""
+
+    track: "Track"
+    suspicion: Suspicion
+    before: Baseline | None  # None for a rule's minimum, which needs none
+    deployed: bool = False  # it came with the deployment
+    fresh: bool = False  # which had yet to show itself healthy
+    confirmed: bool = False
+    patience: int = 0
+    evidence: Evidence = field(default_factory=Evidence)
+
+    @property
+    def is_displacement(self) -> bool:
+        return 2 * self.suspicion.accused.get(STAND_INS, 0) > self.suspicion.suspect
 
 
 class Track:
-    """`baseline` is the fast one that it is held to. Without one, it founds its own."""
+    """It is judged by `standard`, and teaches `model`. They differ only while it is founding."""
 
     def __init__(
-        self,
-        service: LiveService,
-        deployment: LiveDeployment,
-        place: Place,
-        baseline: Baseline | None,
+        self, service: LiveService, deployment: LiveDeployment, place: Place, model: TrafficModel
     ) -> None:
-        self.service = service
-        self.deployment = deployment
-        self.place = place
-        self.baseline = baseline
-        self.habits = Habits(place.route, baseline)
-        self.spells: dict[Signal, Spell] = {}
-        self.accused = False  # named by an open alert, so nothing is learned
-        self.spotless = True  # and never was
-        self.seen_fast = not baseline or baseline.deployment_id == deployment.record.id
-        self.proved = (
-            not baseline or (baseline.proved_by or baseline.deployment_id) == deployment.record.id
-        )
+        self.service, self.deployment, self.place = service, deployment, place
         self.instances: set[int] = set()
-        self.strain: dict[Signal, float] = {}  # how far the last reading was from plainly healthy
-        self.readings = self.fast = 0  # that were learned
-        self.from_the_start: bool | None = None  # whether a new copier came with the deployment
+        self.case: Case | None = None
+        self.shortfall: Case | None = None  # of a rule's minimum
+        self.balance = self.minimum_balance = Balance()  # of its last reading
+        self.retested = True  # whether that reading had fast bytes of the source most accused
+        self.healthy = Usage()  # this and the next three are of the readings that it taught
+        self.readings = self.fast_readings = 0
+        self.seconds = 0.0
+        self.improved = False  # it has raised what is expected of a source
+        self.has_regressed = False
         self._began = self._last = 0.0
-        self._strangers = 0, 0.0  # the stacks that had been filed, and their unknown share
-        self._held: list[tuple[Output, float, int]] = []
+        self._lessons: deque[tuple[Lesson, Usage]] = deque(maxlen=c.PROBATION_READINGS)
+        self._judge_by(model)
+        self.hold_to(model)
+
+    def hold_to(self, model: TrafficModel) -> None:
+        record = model.record
+        proved = deployment_number(record, record.proved_by or record.deployment_id)
+        self.stage = Stage.PROBATION if self.number > proved else Stage.TRUSTED
+        self.model, self.inherited = model, record
+        if model is not self.standard:
+            self._judge_by(model)
+
+    def begin_founding(self, lender: TrafficModel | None) -> None:
+        """Its model is a blank one. Until that is established, a lender's may judge it."""
+        self.stage = Stage.FOUNDING
+        self._judge_by(lender or self.model)
 
     @property
-    def borrowed(self) -> bool:
-        """Whether its baseline is another port's, and it has yet to match that."""
-        return bool(self.baseline and not self.seen_fast and Place.of(self.baseline) != self.place)
+    def number(self) -> int:
+        return self.deployment.record.number
 
-    def observe(self, output: Output, peers: int, policy: Policy, now: float) -> int:
-        """Returns its fast bytes. `peers` is those of the service's other deployments here."""
-        self._began = self._began or now
-        gap = now - self._last if self._last and now - self._last < c.MEMORY_SECONDS else 1
-        self._last = now
+    @property
+    def lender(self) -> TrafficModel | None:
+        """The baseline of a port that its service has left."""
+        return None if self.standard is self.model else self.standard
+
+    def is_watched(self, policy: Policy) -> bool:
+        founding = self.stage is Stage.FOUNDING and not self.lender
+        return not founding and self.standard.record.ratio >= policy.thresholds.fast_ratio
+
+    def has_shown_itself(self, policy: Policy) -> bool:
+        """Whether it has been healthy for long enough to stand for its service."""
+        shown = self.healthy.weight
+        if self.stage is not Stage.FOUNDING and self.is_watched(policy):
+            shown = self.healthy.fast
+        enough = shown >= policy.evidence or (shown and self.readings > c.PROBATION_READINGS)
+        return bool(enough) and self.readings >= LEAST_READINGS
+
+    def observe(self, output: Output, traffic: Traffic, policy: Policy, now: float) -> None:
+        seconds = min(now - self._last, SETTLED_READINGS) if self._last else 1.0
+        self._began, self._last = self._began or now, now
         self.instances = set(output.instances.values())
-        fast, copied = self.habits.weigh(output)
-        if self.borrowed:  # another port may be meant for TLS
-            bounce = (self.place.route, "bounced")
-            copied = Counter({way: n for way, n in copied.items() if way[:2] == bounce})
-        self.strain = {}
-        for signal, suspect, total, tolerance, blamed in self._measure(
-            output, fast, copied, policy
-        ):
-            plainly_well = tolerance if signal == "minimum" else tolerance * c.RECOVERY_TOLERANCE
-            self.strain[signal] = suspect - plainly_well * total
-            if signal in self.spells or suspect > tolerance * total:
-                spell = self.spells.setdefault(signal, Spell(signal, not self.seen_fast, now))
-                spell.add(suspect, total, tolerance, now)
-                spell.note(output, fast, peers, copied, blamed)
-                if spell.excess <= 0:
-                    del self.spells[signal]
-        if "new_copier" in self.spells and self.from_the_start is None:
-            self.from_the_start = now - self._began <= 2 * policy.thresholds.hold_seconds
-        if not self.accused:
-            self._held.append((output, gap, peers))
-        return fast
+        usage = output.usage.get(self.place.route) or Usage()
+        self.sightings.note(traffic)
+        suspects = self._find_suspects(traffic, policy, seconds)
+        self._weigh(output, traffic, suspects, usage, policy, seconds)
+        if policy.min_ratio:
+            self._weigh_minimum(output, usage, policy, seconds)
+        self._learn(_lesson(traffic, suspects, seconds), usage, policy)
 
-    def carry_on_from(self, elder: "Track") -> None:
-        """After a reload. Frequent ones would otherwise never let a partial regression hold."""
-        spell = elder.spells.get("new_copier")
-        if spell and spell.share < c.WHOLE_SHARE and not elder.accused and not self.proved:
-            self.spells["new_copier"] = elder.spells.pop("new_copier")
-
-    def accuse(self, of_regressing: bool) -> None:
-        self.accused, self.spotless = self.accused or of_regressing, False
+    def judge(self, policy: Policy, now: float) -> list[Case]:
+        """Those that are confirmed."""
+        limits = policy.thresholds
+        if self.place.port is None and self.deployment.age(now) < limits.deployment_hold_seconds:
+            return []  # it may be a one-off command
+        if (case := self.case) and not case.confirmed:
+            hold = limits.lost_hold_seconds
+            if case.evidence.is_bounce:
+                hold = limits.deployment_hold_seconds
+            hold += case.patience
+            if case.fresh and case.suspicion.is_whole:
+                case.confirmed = case.suspicion.fires_at_once(hold, now)
+            else:
+                case.confirmed = case.suspicion.fires(max(hold, limits.hold_seconds))
+            if case.confirmed:
+                self.has_regressed = True
+                self._lessons.clear()
+        if shortfall := self.shortfall:
+            shortfall.confirmed |= shortfall.suspicion.fires(limits.hold_seconds)
+        return [case for case in (self.case, self.shortfall) if case and case.confirmed]
 
     def acquit(self) -> None:
-        self.accused, self.spells, self._held = False, {}, []
+        self.case = self.shortfall = None
+        self._lessons.clear()
+        self.sightings.forget_pauses()
 
-    def judge(self, policy: Policy, now: float) -> Spell | None:
-        """Returns a spell that shows a regression. What is under no suspicion is learned."""
-        young = self.deployment.age(now) < policy.thresholds.deployment_hold_seconds
-        if young and self.place.port is None:
-            return None
-        for signal in "new_copier", "displacement", "minimum":
-            if spell := self.spells.get(signal):
-                ruling = rule(spell, self.habits, policy, now)
-                if ruling == "regressed" and signal != "minimum":
-                    self._held.clear()
-                    return spell
-                stale = ruling == "open" and len(self._held) >= c.MEMORY_SECONDS
-                if not self.accused and signal != "minimum" and (ruling == "harmless" or stale):
-                    del self.spells[signal]
-        if self.spells.keys() <= {"minimum"}:
-            for held in self._held:
-                self._learn(*held, policy, now)
-            self._held.clear()
-        del self._held[: -c.MEMORY_SECONDS]
-        spell = self.spells.get("minimum")
-        return spell if spell and rule(spell, self.habits, policy, now) == "regressed" else None
+    def take_case_from(self, elder: "Track") -> None:
+        """After a reload. Frequent ones would otherwise never let a partial regression hold."""
+        case = elder.case
+        if case and not case.confirmed and not case.suspicion.is_whole:
+            self.case, elder.case, case.track = case, None, self
 
-    @property
-    def vouched(self) -> bool:
-        """Whether it has been healthy over enough bytes and time for a part to have failed."""
-        return self.seen_fast and self.readings >= c.VOUCHING_READINGS and not self.spells
+    def _judge_by(self, standard: TrafficModel) -> None:
+        self.standard, self.inherited = standard, standard.record
+        self.sightings = Sightings(standard)
 
-    def learned(self, policy: Policy, now: float, wall: float) -> Baseline | None:
-        """What it has learned, once that is enough to be a baseline."""
-        ratio = self.habits.own.ratio
-        if ratio is None or self.accused or not self.seen_fast or not self._is_sample(policy, now):
-            return None
-        if self.baseline and (
-            self.baseline.deployment_id != self.deployment.record.id
-            or self.readings > c.YOUNG_SECONDS
-        ):
-            # The best is kept, so that neither a busy copier nor small steps end the watch.
-            ratio = max(ratio * (self.readings >= c.YOUNG_SECONDS), self.baseline.ratio)
-        return self.as_baseline(self.habits, ratio, wall)
+    def _find_suspects(self, traffic: Traffic, policy: Policy, seconds: float) -> Suspects:
+        if not self.is_watched(policy):
+            return Suspects()
+        if self.lender:  # a new port may be meant for TLS
+            traffic = self.place.bounces_in(traffic)
+        on_probation = self.stage is not Stage.TRUSTED
+        judge = Judge(self.standard, self.sightings, self.number, on_probation, seconds)
+        return judge.weigh(traffic, suspected=self.case is not None)
 
-    def as_baseline(self, habits: Habits, ratio: float, wall: float) -> Baseline:
-        record, old = self.deployment.record, self.baseline
-        ours = old and old.deployment_id == record.id and Place.of(old) == self.place
-        fresh = self.place.baseline(record, old.established_at if old and ours else wall, ratio)
-        return structs.replace(
-            habits.written_into(fresh),
-            cpu_ms_per_gib=habits.own.cpu_ms_per_gib or (old and old.cpu_ms_per_gib),
-            proved_by=record.id if self.proved or not old else old.proved_by or old.deployment_id,
-            tls=self.deployment.tls.get(self.place.key.port),
-            stacks=kept_stacks(self.deployment, self.place, old, self.proved and self.spotless),
-        )
-
-    def _measure(
-        self, output: Output, fast: int, copied: Counter[Way], policy: Policy
-    ) -> Iterator[_Measure]:
-        habits = self.habits
-        if self.baseline and not self.proved:
-            yield self._measure_new_copiers(self.baseline, fast, copied, policy)
-        if self.baseline:
-            total = fast + copied.total()
-            beyond_usual = copied.total() - habits.share(sum(habits.copied.values())) * total
-            tolerance = policy.thresholds.ratio_drop / 2
-            yield _Measure("displacement", beyond_usual, total, tolerance, Counter())
-        if policy.min_ratio:
-            usage = output.usage.get(self.place.route) or Usage()
-            slow = usage.copied
-            yield _Measure("minimum", slow, usage.weight, 1 - policy.min_ratio, Counter())
-
-    def _measure_new_copiers(
-        self, baseline: Baseline, fast: int, copied: Counter[Way], policy: Policy
-    ) -> _Measure:
-        habits = self.habits
-        on_route = {way: n for way, n in copied.items() if way.route == self.place.route}
-        sure = Counter({way: n for way, n in on_route.items() if way.how != "estimated"})
-        new = Counter({way: n for way, n in sure.items() if not habits.knows(way)})
-        total, known = fast + sum(on_route.values()), sure.total() - new.total()
-        if known and self._strangers[0] != self.deployment.stacks_filed:
-            share = stranger_share(self.deployment, self.place, baseline)
-            self._strangers = self.deployment.stacks_filed, share
-        # Only what exceeds the usual, since a function may merely have been renamed.
-        usual = habits.share(sum(habits.copied.get(way, 0) for way in sure)) * total
-        strange = max(0.0, min(self._strangers[1] * known, known - usual))
-        tolerance = policy.copier_share * c.SHARE_SLACK**2
-        return _Measure(
-            "new_copier", new.total() + strange, total, tolerance, sure if strange else new
-        )
-
-    def _learn(
-        self, output: Output, seconds: float, peers: int, policy: Policy, now: float
+    def _weigh(
+        self,
+        output: Output,
+        traffic: Traffic,
+        suspects: Suspects,
+        usage: Usage,
+        policy: Policy,
+        seconds: float,
     ) -> None:
-        habits = self.habits
-        peak, pace = habits.peak, habits.fast.rate
-        habits.learn(output, seconds, self.proved, peers)
-        self.readings += 1
-        self.fast += usage.fast if (usage := output.usage.get(self.place.route)) else 0
-        # By bytes too: a trickle between bursts says nothing about the bursts.
-        if self.readings >= c.MEMORY_SECONDS and self.fast >= c.PROBATION_PEAKS * peak:
-            self.proved = self.seen_fast = True
-        elif not self.seen_fast and self.fast >= c.LEAST_READINGS * pace:
-            self.seen_fast = self._is_sample(policy, now)
+        suspect = sum(max(excess, 0) for excess in suspects.excesses.values())
+        total = max(usage.weight, usage.fast + suspect)
+        self.balance = Balance(suspect, usage.fast, total, policy.allowance)
+        if self.balance.excess > 0 and not self.case:
+            self.case = self._open_case(suspects, policy)
+        if not (case := self.case):
+            self.retested = True
+            return
+        bad = case.suspicion.add(suspects.excesses, self.balance, self._last).excess > 0
+        case.evidence.current.note(output, traffic, suspects.sources, seconds)
+        if bad:
+            case.evidence.note_bad_reading(case.suspicion.bad_readings)
+            case.patience = suspects.patience
+        accused = case.suspicion.accused
+        worst = self.standard.sources.groups.get(max(accused, key=accused.__getitem__))
+        self.retested = not worst or worst.travels == "copied" or self.sightings.is_fast_now(worst)
+        if not case.suspicion.excess and not case.confirmed:
+            self.case = None
 
-    def _is_sample(self, policy: Policy, now: float) -> bool:
-        """Without a listening port, anything young may be a one-off command."""
-        service = self.place.port is not None or self.deployment.age(now) >= c.SERVICE_AGE_SECONDS
-        enough = self.habits.own.relayed >= policy.evidence or self.readings > c.MEMORY_SECONDS
-        return service and enough and self.readings >= c.LEAST_READINGS
+    def _open_case(self, suspects: Suspects, policy: Policy) -> Case:
+        new = self.stage is not Stage.TRUSTED
+        early = self._last - self._began <= 2 * policy.thresholds.hold_seconds
+        groups = filter(None, map(self.standard.group, suspects.sources))
+        was_fast = any(map(self.sightings.was_fast, groups))
+        deployed = new and (early or not was_fast)
+        return Case(
+            self,
+            Suspicion(policy.evidence, self._last),
+            before=self.inherited if deployed else self.standard.record,
+            deployed=deployed,
+            fresh=new and not self.has_shown_itself(policy),
+        )
+
+    def _weigh_minimum(self, output: Output, usage: Usage, policy: Policy, seconds: float) -> None:
+        reading = Balance(usage.copied, usage.fast, usage.weight, 1 - (policy.min_ratio or 0))
+        self.minimum_balance = reading
+        if reading.excess > 0 and not self.shortfall:
+            self.shortfall = Case(self, Suspicion(policy.evidence, self._last), None)
+        if not (case := self.shortfall):
+            return
+        traffic = self.place.route_in(output.sources)
+        copied = {source for source, portion in traffic.items() if portion.copies}
+        case.suspicion.add({STAND_INS: usage.copied}, reading, self._last)
+        case.evidence.current.note(output, traffic, copied, seconds)
+        if reading.excess > 0:
+            case.evidence.note_bad_reading(case.suspicion.bad_readings)
+        if not case.suspicion.excess and not case.confirmed:
+            self.shortfall = None
+
+    def _learn(self, lesson: Lesson, usage: Usage, policy: Policy) -> None:
+        """A reading waits for a later, healthy one, since it may have ended badly."""
+        if self.case and self.case.confirmed:
+            return
+        if self.stage is Stage.FOUNDING:
+            self._lessons.append((lesson, usage))
+        waiting = self.is_watched(policy) and not self.lender and self.sightings.absence
+        while self._lessons and not self.case and not waiting:
+            self._teach(*self._lessons.popleft())
+        if self.stage is not Stage.FOUNDING:
+            self._lessons.append((lesson, usage))
+        if not self.case and not self.lender:
+            self.improved |= self.sightings.teach(self.number, self.stage is Stage.PROBATION)
+        if self.stage is Stage.PROBATION and self.fast_readings >= c.PROBATION_READINGS:
+            self.stage = Stage.TRUSTED
+            self.model.record = structs.replace(
+                self.model.record, proved_by=self.deployment.record.id
+            )
+
+    def _teach(self, lesson: Lesson, usage: Usage) -> None:
+        self.model.learn(lesson, self.number)
+        self.healthy.add(usage)
+        self.readings += 1
+        self.fast_readings += usage.fast > 0
+        self.seconds += lesson.seconds
+
+
+def _lesson(traffic: Traffic, suspects: Suspects, seconds: float) -> Lesson:
+    """Suspect copies are never learned, unless their source proves to go both ways."""
+    groups, copiers = [], defaultdict[CopierKey, float](float)
+    for source, portion in traffic.items():
+        if source not in suspects.sources or source in suspects.provisional:
+            groups.append(portion.as_group(source))
+            for copier, weight in portion.copies.items():
+                copiers[copier._replace(exemption=None)] += weight
+        elif portion.fast:
+            groups.append(group_of(source, portion.fast, 0, portion.samples))
+    return Lesson(groups, copiers, seconds)

@@ -1,18 +1,19 @@
 """The stage's entry: why a deployment copies. Whatever shows a diagnosis asks here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fastpath.monitor.accounting.usage import Flows
+from fastpath.monitor.baselines.places import deployment_number
 from fastpath.monitor.diagnosis.verdicts import diagnose
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.records import Diagnosis, FlowKey, Stack
+from fastpath.monitor.records import Baseline, Diagnosis, FlowKey, Stack
 from fastpath.monitor.symbols.stack_table import StackTable
 
 
 def of_deployment(
-    service: LiveService, deployment: LiveDeployment, cpu_ms_per_gib_before: float | None = None
+    service: LiveService, deployment: LiveDeployment, baselines: Iterable[Baseline] = ()
 ) -> Diagnosis:
     """Of its recent traffic. Without any, the stored one stands."""
     recent = deployment.recent_flows()
@@ -24,7 +25,7 @@ def of_deployment(
         recent,
         None,
         chunk_bytes=deployment.chunks.most_common,
-        cpu_ms_per_gib_before=cpu_ms_per_gib_before,
+        cpu_ms_per_gib_before=_cost_before(deployment, baselines),
         read_bytes=deployment.recent_read_bytes,
     )
 
@@ -58,6 +59,16 @@ def of_flows(
         tls=deployment.tls.get(heaviest.port) if heaviest else None,
         **more,
     )
+
+
+def _cost_before(deployment: LiveDeployment, baselines: Iterable[Baseline]) -> float | None:
+    """Of its busiest flow, in an earlier deployment that nobody had to accept."""
+    flows = deployment.flows
+    busiest = max(flows, key=lambda key: flows[key].weight, default=None)
+    baseline = next((b.replaced or b for b in baselines if (b.route, b.port) == busiest), None)
+    if baseline and deployment_number(baseline) < deployment.record.number:
+        return baseline.cpu_ms_per_gib
+    return None
 
 
 def _sampled(table: StackTable, keys: Sequence[FlowKey] | None) -> list[Stack]:

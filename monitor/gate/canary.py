@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Literal, NamedTuple
 
-from fastpath.monitor.accounting.usage import total
+from fastpath.monitor.accounting.usage import Usage, total
+from fastpath.monitor.baselines.last_good import usual_ratio
 from fastpath.monitor.collector import Collector
 from fastpath.monitor.errors import NotFoundError
 from fastpath.monitor.gate.rollouts import why_superseded
@@ -51,7 +52,7 @@ def verify(
 
     latest = service.deployments[-1]
     answer.deployment, answer.version = latest.record.number, latest.record.version
-    alerts = collector.detector.open_alerts(service.record.id)
+    alerts = collector.alerts.open_alerts(service.record.id)
     answer.alerts = [alert for alert in alerts if latest.record.id in alert.offenders]
     ruling = _rule(collector, service, max_cpu_increase, answer.alerts)
     # An alert rests on copies that were seen. The other verdicts rest on having seen all.
@@ -60,6 +61,7 @@ def verify(
     elif ruling.verdict == "good" and blind:
         ruling = _Ruling("unknown", f"the monitor cannot see everything: {blind[0]}")
     answer.verdict, answer.reason, answer.settled, answer.cpu = ruling
+    answer.ratio_before, answer.ratio_now = _ratios(collector, latest, answer.alerts)
     if answer.verdict == "good":
         answer.notes = _not_covered(collector, service, len(alerts))
     return answer
@@ -92,19 +94,19 @@ def _rule(
 ) -> _Ruling:
     *earlier, latest = service.deployments
     detector, fast_ratio = collector.detector, collector.settings.detection.fast_ratio
-    standing = detector.standing(latest)
-    if standing == "regressed":
+    if alerts:
         return _Ruling("regressed", alerts[0].summary, settled=True)
-    if standing == "suspect":
+    health = detector.health_of(latest)
+    if health == "suspect":
         return _Ruling(
             "unknown", "it copies more than before, but too little or too briefly to say"
         )
-    if not earlier:
+    if not earlier and not detector.compared(latest):
         return _Ruling("unknown", "it is the first deployment seen, so there is no baseline", True)
     too_little = _Ruling("unknown", "too little traffic has been compared with a fast baseline")
-    kept = "its bytes stay in the kernel, as before"
+    kept = _kept(*_ratios(collector, latest, alerts))
     if max_increase is None:
-        if standing == "good":
+        if health == "good":
             return _Ruling("good", kept, settled=True)
         if any(b.ratio >= fast_ratio for b in detector.baselines.of(service.record.id).values()):
             return too_little
@@ -117,15 +119,39 @@ def _rule(
     ruling = _compare_cpu(before, latest, max_increase)
     if ruling.verdict != "good":
         return ruling
-    if standing == "good":
+    if health == "good":
         return ruling._replace(reason=f"{kept}, and {ruling.reason}")
     return too_little._replace(cpu=ruling.cpu) if _fast_flows(before, fast_ratio) else ruling
+
+
+def _ratios(
+    collector: Collector, latest: LiveDeployment, alerts: list[Alert]
+) -> tuple[float | None, float | None]:
+    """Before and now, over the flows that have a baseline, each at its present weight."""
+    if alerts:
+        return alerts[0].evidence.ratio_before, alerts[0].evidence.ratio_now
+    before, now = 0.0, Usage()
+    for track in collector.detector.compared(latest):
+        usage = latest.flows.get(track.place.key) or track.healthy
+        before += usage.weight * usual_ratio(track.inherited)
+        now.add(usage)
+    return (before / now.weight, now.ratio) if now.weight else (None, None)
+
+
+def _kept(before: float | None, now: float | None) -> str:
+    shares = f"{now or 0:.0%} of its bytes stay in the kernel"
+    if f"{now or 0:.0%}" == f"{before or 0:.0%}":
+        return f"{shares}, as before"
+    shares += f", against {before or 0:.0%} before"
+    if (now or 0) > (before or 0):
+        return shares
+    return f"{shares}, but too little of what was fast is copied for an alert"
 
 
 def _reference(collector: Collector, service: LiveService) -> LiveDeployment | None:
     """The latest that relayed enough, but for a regression, or another try at this version."""
     *earlier, latest = service.deployments
-    alerts = (*collector.detector.past, *collector.detector.open_alerts(service.record.id))
+    alerts = (*collector.alerts.past, *collector.alerts.open_alerts(service.record.id))
     bad = {d for alert in alerts if alert.resolution != "accepted" for d in alert.offenders}
     usable = [d for d in reversed(earlier) if d.record.id not in bad and _cost(d)]
     version = latest.record.version
@@ -188,9 +214,10 @@ def _fast_flows(deployment: LiveDeployment, fast_ratio: float) -> list[FlowKey]:
 
 
 def _not_covered(collector: Collector, service: LiveService, open_alerts: int) -> list[str]:
-    *_, before, latest = service.deployments
+    *earlier, latest = service.deployments
     idle = [
         str(key.port)
+        for before in earlier[-1:]
         for key in _fast_flows(before, collector.settings.detection.fast_ratio)
         if key.port and key not in latest.flows
     ]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from fastpath.monitor.accounting.accountant import flow_key
 from fastpath.monitor.accounting.chunks import Chunks
+from fastpath.monitor.accounting.source_names import PortSources
 from fastpath.monitor.accounting.usage import Flows, Usage
 from fastpath.monitor.host.identity import Identity, Origin
 from fastpath.monitor.inventory.reloads import Signs
@@ -35,7 +36,7 @@ class LiveDeployment:
         self.stacks = StackTable(record.stacks)
         self.fast_stacks = StackTable(record.fast_stacks)
         self.tls = {flow.port: flow.tls for flow in record.flows if flow.tls}
-        self.stacks_filed = len(record.stacks)
+        self.sources = PortSources()  # since the monitor started
         self.signs = Signs()
         self.partly_unseen = False  # one of its processes, even an ended one, has a blind spot
         self._ended_calls = record.syscalls
@@ -47,7 +48,7 @@ class LiveDeployment:
         digests = self.record.arguments_digests
         if identity.arguments and identity.arguments not in digests and len(digests) < MAX_STORED:
             digests.append(identity.arguments)
-        self.record.live = True
+        self.record.live, self.record.ended_at = True, None
         self.record.image = self.record.image or identity.container_image
         if identity.origin.image in self.origins or len(self.origins) >= MAX_ORIGINS:
             return False
@@ -103,7 +104,6 @@ class LiveDeployment:
 
     def note_stack(self, key: FlowKey | None, stack: Stack) -> None:
         (self.fast_stacks if stack.moved == "fast" else self.stacks).add(key, stack)
-        self.stacks_filed += 1
 
     def note_binary(self, binary: BinaryInfo) -> None:
         record = self.record
@@ -147,6 +147,12 @@ class LiveDeployment:
         )
         self._ended_calls = [*self._ended_calls, *owed]
 
+    def forget_sources(self) -> bool:
+        """Returns whether it had any."""
+        had = bool(self.sources or self.record.sources)
+        self.sources, self.record.sources = PortSources(), []
+        return had
+
     def age(self, now: float) -> float:
         """Of its eldest running origin."""
         return now - min((origin.started for origin in self.origins.values()), default=now)
@@ -171,6 +177,9 @@ class LiveDeployment:
         record.flows = self.flows.flows(self.tls)
         record.chunks, record.chunk_bytes = self.chunks.counts(), self.chunks.most_common
         record.syscalls = self.syscalls()
+        record.sources = self.sources.listing() if self.sources else record.sources
+        if not record.live and not self.brief:
+            self.sources = PortSources()
         record.stacks = self.stacks.stacks()
         record.fast_stacks = self.fast_stacks.stacks()
         return record

@@ -34,6 +34,7 @@ class Inventory:
         self.exited: deque[LiveProcess] = deque(maxlen=MAX_EXITED)
         self.recent = Window()
         self.readings = 0
+        self.latest = Step(0, now, 0.0)
         self.sending: set[LiveProcess] = set()  # those that are inside a long fast call
         self.sending_services: set[LiveService] = set()
         self._times = deque([now], maxlen=WINDOW_READINGS + 1)
@@ -67,6 +68,7 @@ class Inventory:
             self._count(process, account, step)
         self._sum_up(step)
         self._forget(step)
+        self.latest = step
         return step
 
     def file(self, answers: Iterable[Answer]) -> None:
@@ -106,6 +108,7 @@ class Inventory:
         for deployment, outputs in step.traffic.items():
             if service := self.services.get(deployment.record.service_id):
                 service.note_traffic(deployment, flows_of(outputs), step.wall)
+                deployment.sources.add(outputs)
         for service, (usage, seconds) in step.usage.items():
             service.note_usage(self.readings, usage, seconds)
         host = total(usage for usage, _ in step.usage.values())

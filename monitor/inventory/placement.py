@@ -139,7 +139,7 @@ class Placement:
             if is_held and not self._identifier.is_running(origin):
                 deployment.end_origin(origin, step.now)
         if not deployment.calls and not deployment.origins and deployment.record.live:
-            deployment.record.live = False
+            deployment.record.live, deployment.record.ended_at = False, step.wall
             if not deployment.brief:
                 step.changed.add(deployment)
 

@@ -39,6 +39,14 @@ from fastpath.monitor.records.pages import (
     PageRequest,
 )
 from fastpath.monitor.records.services import Baseline, Change, Copier, Deployment, Process, Service
+from fastpath.monitor.records.sources import (
+    FAST_SHARE,
+    SourceGroup,
+    SourceKind,
+    SourceShare,
+    Travel,
+    travel_of,
+)
 from fastpath.monitor.records.status import MapUsage, Status, StoreStatus
 from fastpath.monitor.records.summaries import Overview, ServiceDetail, ServiceSummary
 from fastpath.monitor.records.traffic import (
@@ -61,6 +69,7 @@ from fastpath.monitor.records.verifications import CpuComparison, Verification
 from fastpath.monitor.records.waste import MAX_RANKED, ServiceWaste, WasteCause, WasteReport
 
 __all__ = [
+    "FAST_SHARE",
     "GIB",
     "LINK_SECONDS",
     "MARK_SECONDS",
@@ -109,12 +118,16 @@ __all__ = [
     "ServiceSummary",
     "ServiceWaste",
     "Silence",
+    "SourceGroup",
+    "SourceKind",
+    "SourceShare",
     "Stack",
     "Standing",
     "Status",
     "StoreStatus",
     "Syscall",
     "Tls",
+    "Travel",
     "Verdict",
     "Verification",
     "WaitingMark",
@@ -123,4 +136,5 @@ __all__ = [
     "copied_share",
     "per_gib",
     "ratio_of",
+    "travel_of",
 ]

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from fastpath.monitor.records.diagnosis import Culprit, Diagnosis
 from fastpath.monitor.records.services import Change
+from fastpath.monitor.records.sources import SourceShare
 from fastpath.monitor.records.traffic import Route
 
 AlertName = Literal[
@@ -24,9 +25,8 @@ class Evidence(Struct, kw_only=True):
     changed: list[Change] = []
     culprit: Culprit | None = None
     signal: Literal["new_copier", "displacement", "minimum"] | None = None
-    share: float | None = (
-        None  # of the outlet's bytes that regressed, by the larger of read and sent
-    )
+    share: float | None = None  # of the outlet's weight that regressed
+    sources: list[SourceShare] = []  # those that regressed, the heaviest first
 
 
 class Alert(Struct, kw_only=True):

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fastpath.monitor.records.diagnosis import Diagnosis, Runtime, Stack, Tls
+from fastpath.monitor.records.sources import SourceGroup, SourceShare
 from fastpath.monitor.records.traffic import BlindSpot, Bytes, ChunkCount, Flow, Route, Syscall
 
 Change = Literal["binary", "toolchain", "arguments", "restart", "reload", "image"]
@@ -54,6 +55,8 @@ class Deployment(Struct, kw_only=True):
     fast_stacks: list[Stack] = []  # of its fast calls; `stacks` has those that copy
     read_bytes: int = 0
     image: str | None = None  # its container's
+    sources: list[SourceShare] = []  # of each port, the heaviest first
+    ended_at: float | None = None
 
 
 class Copier(Struct, frozen=True):
@@ -63,17 +66,17 @@ class Copier(Struct, frozen=True):
     how: Literal["bounced", "rebuffered", "estimated", "memory"]
     chunk_bytes: int | None  # of a bounce, rounded down to a power of two
     rate: float  # bytes a second
-    share: float  # the largest that it has had of the outlet's bytes, fading
+    share: float  # of the outlet's bytes
 
 
 class Baseline(Struct, kw_only=True):
     service_id: str
     route: Route
     port: int | None
-    deployment_id: str
+    deployment_id: str  # the last good one
     established_at: float
-    ratio: float
-    rate: Bytes  # a second; `other` is the outlet's large writes from memory
+    ratio: float  # the best that it has sustained
+    rate: Bytes  # a second
     small_files_fast: bool = False
     cpu_ms_per_gib: float | None = None
     accepted: bool = False
@@ -86,11 +89,11 @@ class Baseline(Struct, kw_only=True):
     proved_by: str | None = None  # the latest deployment whose copiers are among them
     uploads_fast: bool = False
     seconds: float = 0.0  # how much time the rates stand for
-    spread: float = 0.0  # how much the fast bytes of one second stray from their rate
-    copied_spread: float = 0.0  # and the copied ones
-    peak_bytes: int = 0  # the most that were fast in one second, fading
-    lull_seconds: float = 0.0  # the longest pause in the fast bytes, fading
+    lull_seconds: float = 0.0  # the longest pause in the fast bytes while others went on
     accepted_alert: str | None = None
+    sources: list[SourceGroup] = []  # none where it was stored before there were any
+    usual_ratio: float | None = None  # that of the last good deployment
+    inherited_from: str | None = None  # the program whose port its service took over
 
 
 class Service(Struct, kw_only=True):

@@ -30,3 +30,5 @@ class Verification(Struct, kw_only=True):
     alerts: list[Alert] = []  # each with its culprit and its fix
     cpu: CpuComparison | None = None
     notes: list[str] = []  # what the verdict does not cover
+    ratio_before: float | None = None  # of the flows that were compared
+    ratio_now: float | None = None

@@ -143,6 +143,7 @@ def _without_tables(deployment: LiveDeployment, brief: bool) -> Deployment:
         chunk_bytes=deployment.chunks.most_common,
         origins=[],
         chunks=[],
+        sources=[],
         syscalls=[],
         stacks=[],
         fast_stacks=[],

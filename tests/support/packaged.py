@@ -196,16 +196,20 @@ def _retrieve(lineup, port):
         client.retrbinary("RETR file", len, 1 << 20)
 
 
-def proftpd(lineup, name, root, setting):
+def proftpd_command():
     """Unpacked, since Debian's package cannot be installed beside vsftpd."""
     suite, packages = Suite("bookworm"), ["proftpd-core"]
     without = ["./lib/*/libc.so*", "./lib/*/ld-*"]  # the host's own, which its loader is for
     home = cached("proftpd", without, lambda to: suite.unpack(packages, to, without=without))
+    libraries = f"LD_LIBRARY_PATH={next(home.glob('usr/lib/*-linux-gnu'))}"
+    return [peer("env"), libraries, home / "usr/sbin/proftpd"]
+
+
+def proftpd(lineup, name, root, setting):
     values = {"root": root, "setting": setting, "folder": lineup.folder}
     port, config = _configure(lineup, name, PROFTPD, **values)
-    libraries = f"LD_LIBRARY_PATH={next(home.glob('usr/lib/*-linux-gnu'))}"
-    program = lineup.alias(name, home / "usr/sbin/proftpd")
-    lineup.run([peer("env"), libraries, program, "-nq", "-c", config], port, times=0)
+    *environment, program = proftpd_command()
+    lineup.run([*environment, lineup.alias(name, program), "-nq", "-c", config], port, times=0)
     _retrieve(lineup, port)
 
 

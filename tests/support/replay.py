@@ -1,12 +1,14 @@
-"""Feeds readings to the inventory and the detector, on a clock of its own."""
+"""Feeds readings to every stage up to the alerts, on a clock of its own."""
 
 import signal
 
 from msgspec import json, structs
 
 from fastpath.monitor.accounting.accounts import Accounting
+from fastpath.monitor.alerts.ledger import Ledger
 from fastpath.monitor.config.settings import Settings
 from fastpath.monitor.detection.detector import Detector
+from fastpath.monitor.diagnosis.regressions import Diagnostician
 from fastpath.monitor.host.identity import Origin
 from fastpath.monitor.inventory.inventory import Inventory
 from fastpath.probes.readings import Activity, Reading, Signal
@@ -18,10 +20,9 @@ class Replay:
     def __init__(self, settings=None):
         self.now, self.skew = 1000.0, 1.7e9
         self.settings = settings or Settings()
-        self.events, self._accounting = [], Accounting()
+        self.events, self.accounting = [], Accounting()
         self._identities, self._running, self._ending, self._signals = {}, {}, [], []
-        self.inventory = Inventory(self, self.now)
-        self.detector = Detector(self.inventory, self.settings, self.now)
+        self._open()
 
     def identify(self, task, exited, now):
         return self._identities[task.serial]
@@ -67,10 +68,13 @@ class Replay:
             ]
             reading = Reading(self.now, self._ending + activities, self._signals)
             self._ending, self._signals = [], []
-            accounts = self._accounting.account(reading)
-            outcome = self.detector.judge(self.inventory.apply(accounts, self.now + self.skew))
-            self.events += [(self.now, a.name, a.resolution) for a in outcome.resolved]
-            self.events += [(self.now, new.alert.name, "firing") for new in outcome.fired]
+            accounts = self.accounting.account(reading)
+            step = self.inventory.apply(accounts, self.now + self.skew)
+            verdicts = self.detector.judge(step)
+            answers = self._diagnostician.explain(verdicts.regressions, self.now)
+            changes = self.alerts.apply(verdicts.tracks, answers, step)
+            self.events += [(self.now, a.name, a.resolution) for a in changes.resolved]
+            self.events += [(self.now, alert.name, "firing") for alert in changes.fired]
 
     def restart(self):
         """Keep only what would have been stored."""
@@ -78,17 +82,23 @@ class Replay:
         def stored(records):
             return [json.decode(json.encode(record), type=type(record)) for record in records]
 
-        services, old = self.inventory.services.values(), self.detector
-        self.inventory = Inventory(self, self.now)
-        self.inventory.restore(
+        services = self.inventory.services.values()
+        self._open(
             stored(service.record for service in services),
             stored(g.snapshot() for service in services for g in service.deployments),
-            self.now + self.skew,
+            stored(self.detector.baselines),
+            stored(self.alerts.everything()),
         )
-        alerts = stored([*old.open_alerts(), *old.past])
-        self.detector = Detector(
-            self.inventory, self.settings, self.now, stored(old.baselines), alerts
-        )
+
+    def accept(self):
+        return self.alerts.accept(self.service, None, self.now + self.skew)
+
+    def _open(self, services=(), deployments=(), baselines=(), alerts=()):
+        self.inventory = Inventory(self, self.now)
+        self.inventory.restore(services, deployments, self.now + self.skew)
+        self.detector = Detector(self.inventory.services, self.settings, baselines)
+        self._diagnostician = Diagnostician()
+        self.alerts = Ledger(self.inventory.services, self.detector, self.now, alerts)
 
     @property
     def heard(self):

@@ -1,11 +1,14 @@
 """What a detection scenario works with, when many run side by side under one daemon."""
 
+import contextlib
 import shutil
 import signal
 import ssl
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 from tests.support.daemon import Daemon
@@ -48,10 +51,23 @@ class Stage:
     def learn(self, **options):
         self.daemon.wait_for_baseline(self.name, **options)
 
+    def settle(self, readings=6, **options):
+        self.learn(**options)
+        self.daemon.wait_for_readings(readings)
+
+    def fires_within(self, readings, name="BounceRegression"):
+        """Counted in the daemon's readings, which a loaded machine does not hurry."""
+        before = self.daemon.client.status().readings
+        alert = self.daemon.wait_for_alert(self.name, timeout=3 * readings + 30)
+        assert self.daemon.client.status().readings - before <= readings
+        self.fires(name)
+        assert {"fix", "possible_causes"} & alert["annotations"].keys()
+        return alert
+
     def fires(self, name="BounceRegression"):
         alert = self.daemon.wait_for_alert(self.name, timeout=90)
         self.daemon.wait_for_readings(3)
-        assert self.heard() == [(name, "firing")]
+        assert self.heard() == [(name, "firing")], self.daemon.alerts(self.name)
         return alert
 
     def resolves(self):
@@ -175,6 +191,19 @@ class Scenarios(dict):
                 name: pool.submit(self[name], Stage(shared, f"s{index}x"))
                 for index, name in enumerate(chosen)
             }
+
+
+def get(path):
+    headers = "Host: a\r\nConnection: close\r\nAccept-Encoding: gzip"
+    return f"GET {path} HTTP/1.1\r\n{headers}\r\n\r\n".encode()
+
+
+@contextlib.contextmanager
+def public_folder():
+    """One that another user can read."""
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o755)
+        yield Path(name)
 
 
 def trusting():

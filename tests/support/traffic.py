@@ -97,3 +97,35 @@ class Load(contextlib.AbstractContextManager):
                 stream.shutdown(socket.SHUT_WR)
             while count := stream.recv_into(buffer):
                 self.received += count
+
+
+class SlowClients(contextlib.AbstractContextManager):
+    """They start together, and each reads its downloads at so many MiB a second."""
+
+    def __init__(self, target, count, mib_per_second, request):
+        self._port, self._rate, self._request = target.port, mib_per_second * MIB, request
+        self._stopping = threading.Event()
+        self._threads = [threading.Thread(target=self._run, daemon=True) for _ in range(count)]
+
+    def __enter__(self):
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+
+    def _run(self):
+        while not self._stopping.wait(0.05):
+            with contextlib.suppress(OSError), socket.socket() as connection:
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 17)
+                connection.settimeout(20)
+                connection.connect(("127.0.0.1", self._port))
+                connection.sendall(self._request)
+                due = time.monotonic()
+                while chunk := connection.recv(1 << 17):
+                    due += len(chunk) / self._rate
+                    if self._stopping.wait(due - time.monotonic()):
+                        return

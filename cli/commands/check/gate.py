@@ -109,6 +109,8 @@ def text(outcome: CheckResult) -> str:
     # What passes may still be worth a look, as when every byte is read before it is sent.
     explained = explained or [f for f in outcome.programs if f.diagnosis.verdict == "inefficient"]
     blocks += [render.text(finding, details=False) for finding in explained[:_EXPLAINED]]
+    sources = [s for f in outcome.programs[:_SHOWN] if f not in explained for s in f.sources]
+    blocks += ["\n".join(map(printable, render.source_table(sources)))] if sources else []
     notes = render.drops(outcome.dropped)
     notes += [
         f"{f.program} is partly unseen: its {' and '.join(f.unseen)} calls are not counted."

@@ -55,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, summary in (
         ("--allow-anonymous", "let anyone read the dashboard and the API, without a token"),
         ("--python-stacks", "name Python culprits with py-spy, which needs ptrace rights"),
+        ("--hide-folders", "keep and show only a digest of each folder's name"),
         ("--java-stacks", "name Java culprits from thread dumps, each a short pause of the JVM"),
     ):
         add(flag, action="store_const", const=True, help=summary)
@@ -93,6 +94,7 @@ def _load(args: argparse.Namespace) -> tuple[Settings, bytes | None]:
         "host": args.host,
         "python_stacks": args.python_stacks,
         "java_stacks": args.java_stacks,
+        "hide_folders": args.hide_folders,
         "receivers": receivers or None,
         "dashboard.listen": args.listen,
         "dashboard.external_url": args.external_url,

@@ -27,7 +27,7 @@ from tests.support.programs import (
     wait_for_port,
 )
 from tests.support.runtimes import java
-from tests.support.stage import Scenarios, trusting
+from tests.support.stage import Scenarios, get, trusting
 from tests.support.traffic import make_file
 
 pytestmark = [pytest.mark.kernel, pytest.mark.xdist_group("field"), pytest.mark.timeout(600)]
@@ -37,33 +37,13 @@ scenario = SCENARIOS.add
 LONG = ["bursts_a_minute_apart_with_no_deployment"]
 
 
-def get(path):
-    headers = "Host: a\r\nConnection: close\r\nAccept-Encoding: gzip"
-    return f"GET {path} HTTP/1.1\r\n{headers}\r\n\r\n".encode()
-
-
-def settle(stage, readings=6):
-    stage.learn()
-    stage.daemon.wait_for_readings(readings)
-
-
-def fires_within(readings, stage, name="BounceRegression"):
-    """Counted in the daemon's readings, which a loaded machine does not hurry."""
-    before = stage.daemon.client.status().readings
-    alert = stage.daemon.wait_for_alert(stage.name, timeout=3 * readings + 30)
-    assert stage.daemon.client.status().readings - before <= readings
-    stage.fires(name)
-    assert alert["annotations"]["fix"]
-    return alert
-
-
 @scenario
 def bursts_that_bounce_after_a_deployment(stage):
     depot = stage.depot()
     with stage.load(depot, 16, request=b"d", bursts=(2, 10)), stage.load(depot, 0.02, request=b"t"):
-        settle(stage, 20)
+        stage.settle(20)
         stage.depot("bounce", depot)
-        assert fires_within(32, stage)["evidence"]["changed"] == ["arguments"]
+        assert stage.fires_within(32)["evidence"]["changed"] == ["arguments"]
         stage.daemon.wait_for_readings(15)  # the trickle must not end it
     assert stage.heard() == [("BounceRegression", "firing")]
 
@@ -72,24 +52,27 @@ def bursts_that_bounce_after_a_deployment(stage):
 def bursts_a_minute_apart_with_no_deployment(stage):
     depot = stage.depot()
     with stage.load(depot, 8, request=b"d", bursts=(10, 60)), stage.load(depot, 0.02, request=b"t"):
-        settle(stage, 80)
+        stage.settle(80)
         depot.process.send_signal(signal.SIGUSR1)
-        assert fires_within(170, stage)["evidence"]["changed"] == []
+        assert stage.fires_within(170)["evidence"]["changed"] == []
 
 
 def one_location(how, directive, name, stage):
-    (stage.folder / "file").symlink_to(make_file(stage.folder / "part", MIB // 4))
+    make_file(stage.folder / "file", MIB // 4)
     location = f"location /part/ {{ alias {stage.folder}/; %s }}"
     nginx = stage.nginx(location % "")
     with (
         stage.load(nginx, 9.4, request=get("/file")),
         stage.load(nginx, 0.6, request=get("/part/file")),
     ):
-        settle(stage)
+        stage.settle()
         getattr(nginx, how)(location % directive)
-        alert = fires_within(30, stage, name)
+        alert = stage.fires_within(30, name)
     assert 0.03 < alert["evidence"]["share"] < 0.3
     assert alert["evidence"]["changed"] == [how]
+    [source] = alert["evidence"]["sources"]
+    assert source["name"].endswith(f"/{stage.folder.name}/**")
+    assert source["name"] in alert["annotations"]["summary"]
 
 
 for how, directive, name in (
@@ -109,11 +92,11 @@ def compressed(times, stage):
     root = f"location / {{ root {stage.folder}; }}"
     nginx = stage.nginx(root)
     with stage.load(nginx, 6, request=get("/page")):
-        settle(stage)
+        stage.settle()
     nginx.reload(f"gzip on; gzip_comp_level 6; {root}")
     stage.daemon.wait_for_readings(2)  # an old worker's reply would set the pace of the load
     with stage.load(nginx, 6 / min(times, 1000), request=get("/page")):
-        assert "a reload" in fires_within(30, stage, "FastPathLost")["annotations"]["summary"]
+        assert "a reload" in stage.fires_within(30, "FastPathLost")["annotations"]["summary"]
     flow = max(stage.detail().deployments[0].flows, key=lambda flow: flow.read_bytes)
     assert flow.read_bytes > 20 * flow.bytes.rebuffered > 0
 
@@ -126,10 +109,10 @@ for times in 42, 2000:
 def a_reload_turns_on_tls(stage):
     nginx = stage.nginx()
     with stage.load(nginx, request=get("/file")):
-        settle(stage)
+        stage.settle()
     nginx.reload(listen="ssl")
     with stage.load(nginx, request=get("/file"), tls=trusting()):
-        assert fires_within(30, stage, "FastPathLost")["evidence"]["changed"] == ["reload"]
+        assert stage.fires_within(30, "FastPathLost")["evidence"]["changed"] == ["reload"]
 
 
 def cache(stage, more=""):
@@ -142,7 +125,7 @@ def cache(stage, more=""):
 def a_cache_turns_into_a_proxy(stage):
     nginx = stage.nginx(cache(stage))
     with stage.load(nginx, request=get("/file")):
-        settle(stage)
+        stage.settle()
         nginx.reload(cache(stage, "proxy_cache_bypass 1; proxy_no_cache 1;"))
         alert = stage.daemon.wait_for_alert(stage.name, timeout=90)
     assert "from a socket instead" in alert["annotations"]["summary"]
@@ -153,7 +136,7 @@ def a_cache_turns_into_a_proxy(stage):
 def a_cold_cache_fills(stage):
     nginx = stage.nginx(location := cache(stage))
     with stage.load(nginx, request=get("/file")):
-        settle(stage)
+        stage.settle()
     with stage.load(nginx.restart(location), request=get("/NEXT")):
         stage.stays_silent()
     assert sum(f.bytes.relayed for f in stage.detail().summary.flows if f.port is None) > 20 * MIB
@@ -171,10 +154,10 @@ def tomcat_without_sendfile(stage):
 
     process, stage.name = start("on"), "Storefront"
     with stage.load(SimpleNamespace(port=port), request=get("/file")):
-        settle(stage)
+        stage.settle()
         kill_group(process)
         process = start("off")
-        assert "useSendfile" in fires_within(30, stage, "FastPathLost")["annotations"]["fix"]
+        assert "--java-stacks" in stage.fires_within(30, "FastPathLost")["annotations"]["culprit"]
         check = [FASTPATH, "check", "--json", f"--pid={process.pid}", "--", "sleep", "3"]
         outcome = json.loads(subprocess.run(check, stdout=subprocess.PIPE).stdout)
     assert (outcome["exit_code"], outcome["ratio"]) == (1, 0)
@@ -185,7 +168,7 @@ def an_origin_turns_to_chunked_replies(stage):
     origin = stage.script("origin.py", stage.file, name="backend")
     haproxy = stage.haproxy("mode http\n option splice-response", f"127.0.0.1:{origin.port}")
     with stage.load(haproxy, 6, request=get("/")):
-        settle(stage)
+        stage.settle()
         origin.process.send_signal(signal.SIGUSR1)
         alert = stage.daemon.wait_for_alert(stage.name, timeout=90)
         stage.daemon.wait_for_readings(20)
@@ -215,11 +198,11 @@ def passive_ftp(stage):
     done, process = threading.Event(), start("YES")
     threading.Thread(target=fetch, daemon=True).start()
     try:
-        settle(stage, 1)
-        assert [baseline.pooled for baseline in stage.detail().baselines] == [True]
+        stage.settle(1)
+        assert [baseline.port for baseline in stage.detail().baselines] == [port]
         kill_group(process)
         start("NO")
-        assert "short-lived" in fires_within(15, stage)["annotations"]["summary"]
+        assert f"port {port}" in stage.fires_within(15)["annotations"]["summary"]
     finally:
         done.set()
 
@@ -228,12 +211,12 @@ def passive_ftp(stage):
 def mmap_long_after_a_second_of_large_writes(stage):
     depot = stage.depot()
     with stage.load(depot, request=b"d"):
-        settle(stage)
+        stage.settle()
         with stage.load(depot, 40, request=b"g"):
             stage.daemon.wait_for_readings(1)
         stage.daemon.wait_for_readings(50)
         stage.depot("mmap", depot)
-        assert "from memory" in fires_within(15, stage, "FastPathLost")["annotations"]["summary"]
+        assert "from memory" in stage.fires_within(15, "FastPathLost")["annotations"]["summary"]
 
 
 @scenario
@@ -269,7 +252,7 @@ def two_instances_have_an_alert_each(stage):
 def three_hundred_ports_are_one_alert(stage):
     depot = stage.depot(ports=300)
     with stage.load(depot, 16, request=b"d"):
-        settle(stage, 10)
+        stage.settle(10)
         stage.depot("bounce", depot)
         stage.fires()
         stage.stays_as_it_is()
@@ -295,7 +278,7 @@ def an_alert_follows_a_failed_fix_to_another_port(stage):
 def beside_the_downloads(request, rate, redeployed, stage):
     depot = stage.depot()
     with stage.load(depot, 5, request=b"d"), stage.load(depot, 0.5, request=b"e"):
-        settle(stage, 10)
+        stage.settle(10)
         if redeployed:
             stage.depot("raw", depot)
         with stage.load(depot, rate, request=request):
@@ -319,7 +302,7 @@ for name, request, rate in (
 def a_scan_begins_after_a_deployment(stage):
     depot = stage.depot()
     with stage.load(depot, request=b"d"):
-        settle(stage)
+        stage.settle()
         with socket.create_connection(("127.0.0.1", stage.depot("raw", depot).port)) as connection:
             connection.sendall(b"s")
         stage.stays_silent()
@@ -340,7 +323,7 @@ def an_instance_that_never_was_fast_owes_nothing_to_a_later_one(stage):
 def an_idle_reload_is_a_deployment_and_log_rotation_is_not(stage):
     nginx = stage.nginx()
     with stage.load(nginx, request=get("/file")):
-        settle(stage)
+        stage.settle()
         os.rename(stage.folder / "access.log", stage.folder / "access.log.1")
         nginx.process.send_signal(signal.SIGUSR1)
         stage.daemon.wait_for_readings(5)
@@ -357,7 +340,7 @@ def an_idle_reload_is_a_deployment_and_log_rotation_is_not(stage):
 def reading_everything_and_then_sendfile_is_visible(stage):
     nginx = stage.nginx("sub_filter_types *; sub_filter no-such-text b; sub_filter_once off;")
     with stage.load(nginx, request=b"GET /file HTTP/1.0\r\n\r\n"):
-        settle(stage)
+        stage.settle()
     stage.daemon.wait_for_readings(2)
     service = stage.daemon.get(f"/api/v1/services/{stage.name}")
     flow = service["flows"][0]

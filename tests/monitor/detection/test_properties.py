@@ -62,7 +62,7 @@ def test_a_regression_after_any_healthy_past_fires_in_three_readings(past, mib, 
 
 @given(phases(MIBS, MIBS))
 def test_enough_health_ends_every_alert_whatever_came_before(script):
-    assert run([*script, (True, 15, 4000, 0, 80)]).detector.open_alerts() == []
+    assert run([*script, (True, 15, 4000, 0, 80)]).alerts.open_alerts() == []
 
 
 def test_many_small_steps_do_not_wear_the_baseline_down():

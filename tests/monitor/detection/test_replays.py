@@ -116,23 +116,23 @@ def test_accepting_resolves_and_undoing_fires_again(tape, restart):
     replay, slow = regressed(tape)
     if restart:
         replay.restart()
-    [alert] = replay.detector.accept(replay.service, None, replay.now + replay.skew)
+    [alert] = replay.accept()
     assert alert.resolution == "accepted"
     slow = deploy(replay, tape, "wrapped", slow)
     replay.play(HOUR, slow)
     assert replay.heard == ["firing"]
     with pytest.raises(MonitorError, match="no open alert"):
-        replay.detector.accept(replay.service, None, 0)
+        replay.accept()
 
     replay.restart()
-    replay.detector.undo_acceptance(replay.service)
+    replay.alerts.undo_acceptance(replay.service, None, 0)
     replay.play(20, slow)
     assert replay.heard == ["firing", "firing"]
 
 
 def test_a_service_that_is_fast_again_after_accepting_is_guarded_again(tape):
     replay, slow = regressed(tape)
-    replay.detector.accept(replay.service, None, 0)
+    replay.accept()
     fast = deploy(replay, tape, "raw", slow)
     replay.play(10, fast)
     replay.play(10, deploy(replay, tape, "wrapped", fast))
@@ -175,7 +175,7 @@ def test_a_minimum_ratio_needs_no_baseline(tape):
     slow = deploy(replay, tape, "wrapped")
     replay.play(60, slow)
     with pytest.raises(MonitorError, match="min_ratio"):
-        replay.detector.accept(replay.service, None, 0)
+        replay.accept()
     replay.play(15, deploy(replay, tape, "raw", slow))
     assert [event[1:] for event in replay.events] == [
         ("RatioBelowMinimum", "firing"),
@@ -186,4 +186,4 @@ def test_a_minimum_ratio_needs_no_baseline(tape):
 @pytest.mark.parametrize(("cores", "severity"), [(1e-6, "critical"), (100, "warning")])
 def test_severity_follows_the_waste(tape, cores, severity):
     replay, _ = regressed(tape, Rule(service="*", thresholds={"critical_cores": cores}))
-    assert [alert.severity for alert in replay.detector.open_alerts()] == [severity]
+    assert [alert.severity for alert in replay.alerts.open_alerts()] == [severity]

@@ -47,7 +47,7 @@ class Node(Replay):
         self.stop(task)
         self.play(10, (self.run(container, uid), BOUNCED))
         assert self.heard == ["firing"]
-        return self.detector.open_alerts()[0]
+        return self.alerts.open_alerts()[0]
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_a_regressed_container_that_is_named_late_joins_its_service(node, tmp_pa
     node.play(3, (second := node.run(B), BOUNCED))
     log_link(tmp_path, B, "web-0")
     node.play(10, (second, BOUNCED))
-    [alert] = node.detector.open_alerts()
+    [alert] = node.alerts.open_alerts()
     assert (alert.name, alert.workload) == ("BounceRegression", "shop/web/app")
     live = [s.record.workload for s in node.inventory.services.values() if s.live]
     assert live == ["shop/web/app"]

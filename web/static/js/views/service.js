@@ -17,6 +17,7 @@ import { comparisonCard } from "../service/comparison.js";
 import { flameCard } from "../service/flame.js";
 import { chosenPair, copies } from "../service/pair.js";
 import { runningCard, runningFlows } from "../service/running.js";
+import { sourcesCard } from "../service/sources.js";
 
 const MAX_PAST_ALERTS = 5;
 
@@ -41,6 +42,7 @@ export function draw({ service, history }) {
     actionOutcome(`${service.undoable} ${service.silences.length}`),
     totals(service),
     runningCard(service, flows, service.undoable && undo),
+    sourcesCard(service),
     worst &&
       diagnosisCards(worst.diagnosis, {
         aside: h("span.note", `Deployment ${format.deploymentName(worst)}, running`),

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from fastpath.monitor.config.settings import Settings, Thresholds
-from fastpath.monitor.detection.constants import NEW_COPIER_SHARE
+from fastpath.monitor.config.settings import NEW_COPIER_SHARE, Settings, Thresholds
 from fastpath.monitor.records import FlowKey, Service
 
 # Each run of these picks its own way to copy, by file system and flags, so no run is a
@@ -13,6 +12,8 @@ from fastpath.monitor.records import FlowKey, Service
 ONE_OFF_COMMANDS = frozenset(
     ("cat", "cp", "cpio", "dd", "install", "mv", "pv", "rsync", "scp", "tar", "tee")
 )
+
+ALLOWANCE = 0.7  # of `new_copier_share`: suspect bytes within it add up to nothing
 
 _DEFAULTS = Thresholds()
 
@@ -29,11 +30,13 @@ class Policy(NamedTuple):
         return self.thresholds.evidence_mib * (1 << 20)
 
     @property
-    def copier_share(self) -> float:
+    def allowance(self) -> float:
         """Whoever set `ratio_drop` meant it for every kind of regression."""
         limits = self.thresholds
+        if limits.new_copier_share:
+            return ALLOWANCE * limits.new_copier_share
         untouched = limits.ratio_drop == _DEFAULTS.ratio_drop
-        return limits.new_copier_share or (NEW_COPIER_SHARE if untouched else limits.ratio_drop)
+        return ALLOWANCE * (NEW_COPIER_SHARE if untouched else limits.ratio_drop)
 
 
 def policy_for(settings: Settings, service: Service, key: FlowKey) -> Policy:

@@ -7,9 +7,9 @@ from msgspec import structs
 
 from fastpath.monitor.config.settings import Rule, Settings, Thresholds
 from fastpath.monitor.inventory.service_table import MAX_SERVICES
-from fastpath.monitor.records import FlowKey, Frame, Stack
+from fastpath.probes.abi import Path
 from tests.support.replay import Replay
-from tests.support.synthetic import IDENTITY, TASK, traffic
+from tests.support.synthetic import IDENTITY, TASK, second, tally, traffic
 
 
 @pytest.fixture
@@ -45,21 +45,16 @@ def test_a_service_that_always_bounced_now_and_then_is_silent(replay, seed):
     assert replay.heard == []
 
 
-@pytest.mark.parametrize(("pause", "heard"), [(30, []), (90, ["firing"])])
-def test_the_first_pause_of_a_young_service_is_no_stop_until_it_lasts(replay, pause, heard):
-    replay.play(10, (task := deploy(replay), traffic(20)))
-    for _ in range(pause // 3):
-        replay.play(1, (task, traffic(0, 20)))
-        replay.play(2)
-    assert replay.heard == heard
-
-
 def test_a_quiet_night_is_not_a_recovery(replay):
-    replay.play(120, (task := deploy(replay), traffic(90, 10)))
+    def mix(fast, regressed, exported):
+        export = tally(Path.BOUNCED, exported, "/srv/export/a.csv")
+        return second(tally(Path.FAST, fast), tally(Path.BOUNCED, regressed), export)
+
+    replay.play(120, (task := deploy(replay), mix(90, 0, 10)))
     task = deploy(replay, task, binary="2")
     for _ in range(3):
-        replay.play(100, (task, traffic(45, 55)))
-        replay.play(100, (task, traffic(9, 11)))
+        replay.play(100, (task, mix(45, 45, 10)))
+        replay.play(100, (task, mix(9, 9, 2)))
     assert replay.heard == ["firing"]
 
 
@@ -98,10 +93,10 @@ def test_a_few_bounced_bytes_beside_api_replies_are_no_evidence(replay):
 
 def test_rare_downloads_add_up(replay):
     task = None
-    for second in (traffic(50), traffic(0, 50)):
+    for download in (traffic(50), traffic(0, 50)):
         task = deploy(replay, task)
         for _ in range(4):
-            replay.play(1, (task, second))
+            replay.play(1, (task, download))
             replay.play(360)
     assert replay.heard == ["firing"]
 
@@ -160,7 +155,7 @@ def bursts(replay, task, count, on, period, mode):
 @pytest.mark.parametrize(("on", "period"), [(2, 10), (10, 60), (5, 300)])
 @pytest.mark.parametrize("redeployed", [False, True])
 def test_bursts_fire_by_the_third_and_are_never_learned(replay, on, period, redeployed):
-    bursts(replay, task := deploy(replay), 6, on, period, "good")
+    bursts(replay, task := deploy(replay), 7, on, period, "good")
     task = deploy(replay, task, binary="2") if redeployed else task
     bursts(replay, task, 3, on, period, "bad")
     assert replay.heard == ["firing"]
@@ -193,22 +188,6 @@ def test_thresholds_that_a_user_set_hold_for_a_new_copier(limits, heard, by_rule
     replay = Replay(Settings(rules=rules) if by_rule else Settings(detection=Thresholds(**limits)))
     replay.play(30, (task := deploy(replay), traffic(50)))
     replay.play(60, (deploy(replay, task, binary="2"), traffic(45, 5)))
-    assert replay.heard == heard
-
-
-@pytest.mark.parametrize(("function", "heard"), [("main.export", []), ("main.serve", ["firing"])])
-def test_a_copier_with_a_known_chunk_is_new_if_its_function_is(replay, function, heard):
-    def sampled(name):
-        frames = (Frame("io.copyBuffer", "io.go", 1), Frame(name, "main.go", 1))
-        stack = Stack(side="write", frames=frames, weight=1 << 20)
-        replay.service.deployments[-1].note_stack(FlowKey("file_to_socket", 80), stack)
-
-    replay.play(1, (task := deploy(replay), traffic(99, 1)))
-    sampled("main.export")
-    replay.play(100, (task, traffic(99, 1)))
-    replay.play(1, (task := deploy(replay, task, binary="2"), traffic(90, 10)))
-    sampled(function)
-    replay.play(30, (task, traffic(90, 10)))
     assert replay.heard == heard
 
 
@@ -249,7 +228,7 @@ def test_a_baseline_of_the_first_release_knows_its_copier(replay):
     replay.play(100, (task := deploy(replay), traffic(90, 10)))
     for baseline in replay.detector.baselines:
         baseline.copiers = baseline.proved_by = None
-        baseline.seconds = 0
+        baseline.seconds, baseline.sources = 0, []
     replay.restart()
     replay.play(60, (task := deploy(replay, task, binary="2"), traffic(90, 10)))
     assert replay.heard == []
@@ -264,7 +243,7 @@ def test_an_instance_is_not_taken_for_the_successor_of_one_that_was_stopped(repl
     replay.play(10, (first, traffic(0, 50, port=1)), (second, traffic(50, port=2)))
     replay.stop(first)
     replay.play(4, (deploy(replay, second, binary="3"), traffic(0, 50, port=2)))
-    assert sorted(alert.port for alert in replay.detector.open_alerts()) == [1, 2]
+    assert sorted(alert.port for alert in replay.alerts.open_alerts()) == [1, 2]
 
 
 def test_api_replies_that_speed_up_once_the_downloads_stop_are_not_mmap(replay):

@@ -1,0 +1,1 @@
+"""The lives of alerts: from verdicts and their answers to firing, amending and ending."""

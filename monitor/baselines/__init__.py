@@ -1,0 +1,1 @@
+"""What good was: what each service is expected to do, on each route to each outlet."""

@@ -1,0 +1,104 @@
+"""The rule that fires an alert, a CUSUM of suspect bytes, and its mirror image. Pure."""
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+from fastpath.monitor.accounting.sources import Source
+from fastpath.monitor.baselines.model import LEAST_READINGS
+from fastpath.monitor.detection import constants as c
+
+_JITTER = 0.25  # readings are a second apart, give or take
+
+
+class Balance(NamedTuple):
+    """One reading of one track, in bytes."""
+
+    suspect: float = 0.0
+    fast: float = 0.0
+    total: float = 0.0
+    allowance: float = 0.0  # the share of the total that may be suspect
+
+    @property
+    def excess(self) -> float:
+        return self.suspect - self.allowance * self.total
+
+
+class Suspicion:
+    """S = max(0, S + suspect - allowance * total), for as long as S stays above 0."""
+
+    def __init__(self, evidence: float, now: float) -> None:
+        self.excess = 0.0  # S
+        self.accused: dict[Source, float] = {}  # each source's part of the suspect bytes
+        self.fast = self.total = 0.0
+        self.bad_readings = 0
+        self.since = self.last_bad = now
+        self.longest_pause = 0.0  # between two bad readings
+        self._needed, self._evidence = evidence, 0.0
+
+    @property
+    def suspect(self) -> float:
+        return sum(self.accused.values())
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether most of what should be fast is not."""
+        return self.suspect >= self.fast
+
+    @property
+    def burst(self) -> float:
+        """The bytes that come with each bad reading."""
+        return self.total / max(self.bad_readings, 1)
+
+    def add(self, excesses: Mapping[Source, float], reading: Balance, now: float) -> Balance:
+        """A source with a negative excess takes back what it added, and no other's."""
+        before = self.suspect
+        for source, excess in excesses.items():
+            self.accused[source] = max(0.0, self.accused.get(source, 0.0) + excess)
+        reading = reading._replace(suspect=self.suspect - before)
+        self.excess = max(0.0, self.excess + reading.excess)
+        self.fast += reading.fast
+        self.total += reading.total
+        if reading.excess > 0:
+            # Capped, so that no single transfer makes the case.
+            self._evidence += min(reading.suspect, self._needed / LEAST_READINGS)
+            self.bad_readings += 1
+            self.longest_pause = max(self.longest_pause, now - self.last_bad)
+            self.last_bad = now
+        return reading
+
+    def fires(self, hold: float) -> bool:
+        high = self.excess >= self._needed / 2
+        proven = min(self._evidence + 1, self.suspect) >= self._needed
+        return high and proven and self.last_bad - self.since >= hold - _JITTER
+
+    def fires_at_once(self, hold: float, now: float) -> bool:
+        """For a whole regression of a new deployment, which need not go on to be believed."""
+        needed = self._needed * (1 if self.bad_readings > 1 else c.LONE_READING_EVIDENCE)
+        return self.is_whole and self.suspect >= needed and now - self.since >= hold - _JITTER
+
+
+class Recovery:
+    """Healthy bytes add up for as long as nobody's suspect ones pass a third of the allowance."""
+
+    def __init__(self) -> None:
+        self.fast = 0.0
+        self.since = self.last = 0.0
+        self.witnesses: set[Hashable] = set()
+        self._debts: dict[Hashable, float] = {}
+
+    def add(self, witness: Hashable, reading: Balance, evidence: float, now: float) -> bool:
+        """Returns False at a relapse. A healthy peer cannot make up for one that still copies."""
+        debt = self._debts.get(witness, 0.0) + reading.suspect
+        debt -= reading.allowance / 3 * reading.total
+        self._debts[witness] = debt
+        # An instance that was taken out of service still answers health checks.
+        if debt > (0 if reading.fast else evidence / 4):
+            return False
+        if reading.fast:
+            self.fast += reading.fast
+            self.since, self.last = self.since or now, now
+            self.witnesses.add(witness)
+        return True
+
+    def has_lasted(self, seconds: float, until: float | None = None) -> bool:
+        return bool(self.since) and (until or self.last) - self.since >= seconds - _JITTER

@@ -1,0 +1,72 @@
+"""The traffic behind a suspicion: what an alert shows, and what `accept` learns. Pure."""
+
+from collections import Counter, defaultdict
+
+from fastpath.monitor.accounting.outlets import CopierKey, Output
+from fastpath.monitor.accounting.source_table import SourceTable, group_of
+from fastpath.monitor.accounting.sources import Source
+from fastpath.monitor.accounting.usage import Usage
+from fastpath.monitor.baselines.model import LEAST_READINGS, SETTLED_READINGS
+from fastpath.monitor.baselines.places import Traffic
+from fastpath.monitor.records import Route
+
+
+class Observed:
+    """Some readings, added up."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self.usage: dict[Route | None, Usage] = defaultdict(Usage)
+        self.sources = SourceTable()
+        self.suspect = SourceTable()  # only the suspect copies
+        self.copiers: dict[CopierKey, float] = defaultdict(float)
+        self.blamed: Counter[CopierKey] = Counter()  # those that made the suspect copies
+
+    def note(self, output: Output, traffic: Traffic, suspect: set[Source], seconds: float) -> None:
+        self.seconds += seconds
+        for route, usage in output.usage.items():
+            self.usage[route].add(usage)
+        for source, portion in traffic.items():
+            self.sources.add(portion.as_group(source))
+            if source in suspect:
+                self.suspect.add(group_of(source, 0, portion.copied, portion.samples))
+            for copier, weight in portion.copies.items():
+                self.copiers[copier._replace(exemption=None)] += weight
+                self.blamed[copier._replace(exemption=None)] += round(weight) * (source in suspect)
+
+    def add(self, more: "Observed") -> None:
+        self.seconds += more.seconds
+        for route, usage in more.usage.items():
+            self.usage[route].add(usage)
+        for group in more.sources.copies():
+            self.sources.add(group)
+        for group in more.suspect.copies():
+            self.suspect.add(group)
+        for copier, weight in more.copiers.items():
+            self.copiers[copier] += weight
+        self.blamed += more.blamed
+
+
+class Evidence:
+    """The latest minute or two of bad readings, with the healthy ones between them."""
+
+    def __init__(self) -> None:
+        self.current = Observed()
+        self._earlier = Observed()
+
+    def note_bad_reading(self, count: int) -> None:
+        # The first may have begun well, so it goes as soon as there are others.
+        if count in (1, LEAST_READINGS) or count % SETTLED_READINGS == 0:
+            self._earlier, self.current = self.current, Observed()
+
+    def shown(self) -> Observed:
+        whole = Observed()
+        whole.add(self._earlier)
+        whole.add(self.current)
+        return whole
+
+    @property
+    def is_bounce(self) -> bool:
+        blamed = self._earlier.blamed + self.current.blamed
+        bounced = sum(weight for copier, weight in blamed.items() if copier.how == "bounced")
+        return 2 * bounced >= blamed.total()

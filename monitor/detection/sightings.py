@@ -1,0 +1,119 @@
+"""How one deployment has sent each of a baseline's sources, and which have gone. Pure."""
+
+from dataclasses import dataclass
+
+from fastpath.monitor.accounting.outlets import CopierKey
+from fastpath.monitor.accounting.source_table import source_of
+from fastpath.monitor.accounting.sources import Source
+from fastpath.monitor.baselines.model import LEAST_READINGS, SETTLED_READINGS, TrafficModel
+from fastpath.monitor.baselines.places import Traffic
+from fastpath.monitor.detection import constants as c
+from fastpath.monitor.records import FAST_SHARE, SourceGroup
+
+
+@dataclass(slots=True)
+class _Sighting:
+    expected: float  # its ratio in the baseline, at first sight
+    fast: float = 0.0
+    weight: float = 0.0
+    readings: int = 0
+    last: int = 0  # the reading in which it last had bytes
+    last_fast: int = 0
+    pause: int = 0  # the longest that the baseline has yet to learn
+    absence: int = 0  # the readings before `last_fast` in which it was not fast
+
+
+class Sightings:
+    """Time is counted in readings with traffic, so an idle night is no pause."""
+
+    def __init__(self, model: TrafficModel) -> None:
+        self._model = model
+        self._reading = 0
+        self._outlet = _Sighting(0)
+        self._seen: dict[Source, _Sighting] = {}
+        self._copiers: set[CopierKey] = set()
+
+    @property
+    def absence(self) -> int:
+        """For how many readings next to nothing has been fast."""
+        return self._reading - self._outlet.last_fast
+
+    @property
+    def all_gone(self) -> bool:
+        return self.absence > self._model.longest_pause
+
+    def note(self, traffic: Traffic) -> None:
+        self._reading += 1
+        fast = weight = 0.0
+        for source, portion in traffic.items():
+            fast += portion.fast
+            weight += (own := portion.fast + portion.copied)
+            self._copiers.update(key._replace(exemption=None) for key in portion.copies)
+            if group := self._model.group(source):
+                sighting = self._seen.setdefault(source_of(group), _Sighting(group.ratio))
+                self._add(sighting, portion.fast, own, group.ratio)
+        self._add(self._outlet, fast, weight, self._model.fast_share if fast < weight else 0)
+
+    def is_fast_now(self, group: SourceGroup) -> bool:
+        return self._last_fast(group) == self._reading
+
+    def is_back(self, group: SourceGroup) -> bool:
+        """Whether it is fast now, after it seemed to have gone."""
+        if not self.is_fast_now(group):
+            return False
+        return self._seen[source_of(group)].absence > group.longest_pause
+
+    def was_fast(self, group: SourceGroup) -> bool:
+        return self._last_fast(group) > 0
+
+    def has_gone(self, group: SourceGroup) -> bool:
+        """Whether its fast bytes are overdue. Those of a rare source never are by themselves."""
+        if self._reading - self._last_fast(group) <= group.longest_pause:
+            return False
+        if self.all_gone:
+            return True
+        commonest = max(g.readings for g in self._model.sources if g.travels != "copied")
+        return group.readings >= max(commonest / 2, LEAST_READINGS)
+
+    def teach(self, deployment: int, on_probation: bool) -> bool:
+        """Gives the model the pauses and the improvements seen. Returns whether there were any."""
+        model, improved = self._model, False
+        model.longest_pause = max(model.longest_pause, self._outlet.pause)
+        self._outlet.pause = 0
+        self._seen = {key: seen for key, seen in self._seen.items() if key in model.sources.groups}
+        for source, seen in self._seen.items():
+            group = model.sources.groups[source]
+            group.longest_pause, seen.pause = max(group.longest_pause, seen.pause), 0
+            ratio = seen.fast / seen.weight
+            gain = max(ratio - seen.expected, 0)
+            # With no deployment, a source that goes both ways has only other visitors.
+            may_improve = on_probation or group.travels == "copied"
+            needed = c.IMPROVEMENT if on_probation else SETTLED_READINGS
+            if may_improve and ratio > group.ratio and seen.readings * gain**2 >= needed:
+                model.improve(group, ratio, seen.readings, deployment)
+                improved = True
+            if seen.readings > c.PROBATION_READINGS:
+                self._seen[source] = _Sighting(group.ratio, ratio, 1, last_fast=seen.last_fast)
+        if improved:
+            model.retire_copiers(self._copiers)
+        return improved
+
+    def forget_pauses(self) -> None:
+        """Those of a regression teach nothing."""
+        for seen in self._outlet, *self._seen.values():
+            seen.pause, seen.last_fast = 0, self._reading
+
+    def _last_fast(self, group: SourceGroup) -> int:
+        seen = self._seen.get(source_of(group))
+        return seen.last_fast if seen else 0
+
+    def _add(self, seen: _Sighting, fast: float, weight: float, usual_ratio: float) -> None:
+        seen.fast += fast
+        seen.weight += weight
+        seen.readings += seen.last < self._reading
+        seen.last = self._reading
+        if fast > (1 - FAST_SHARE) * usual_ratio * weight and seen.last_fast < self._reading:
+            seen.absence = self._reading - seen.last_fast - 1
+            if seen.last_fast:
+                seen.pause = max(seen.pause, min(seen.absence, c.PROBATION_READINGS))
+            seen.last_fast = self._reading

@@ -1,0 +1,145 @@
+"""Which copied bytes of one reading are suspect. Pure.
+
+Those whose source was fast are. So are those of a new copier after a deployment, and those that
+stand in for fast bytes that have gone.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from fastpath.monitor.accounting.outlets import CopierKey, Portion
+from fastpath.monitor.accounting.source_table import source_of
+from fastpath.monitor.accounting.sources import MEMORY, UNKNOWN, Source
+from fastpath.monitor.baselines.model import Expectation, TrafficModel
+from fastpath.monitor.baselines.places import Traffic
+from fastpath.monitor.detection import constants as c
+from fastpath.monitor.detection.sightings import Sightings
+from fastpath.monitor.records import SourceGroup
+
+STAND_INS = Source("unknown", ("stand-ins",))  # they are weighed together
+_CLEARED = -math.inf
+
+
+@dataclass
+class Suspects:
+    excesses: dict[Source, float] = field(default_factory=dict)  # by the baseline's name for each
+    sources: set[Source] = field(default_factory=set)  # those whose copies are suspect now
+    provisional: set[Source] = field(default_factory=set)  # which may yet prove to go both ways
+    patience: int = 0  # the longest known pause of what seems to have gone
+
+
+@dataclass
+class Judge:
+    """Of one reading of one deployment."""
+
+    model: TrafficModel
+    sightings: Sightings
+    deployment: int
+    on_probation: bool
+    seconds: float
+    found: Suspects = field(default_factory=Suspects)
+
+    def weigh(self, traffic: Traffic, suspected: bool) -> Suspects:
+        """While something is `suspected`, fast bytes matter too, since they may clear it."""
+        newcomers: dict[Source, float] = {}
+        for source, portion in traffic.items():
+            if not (portion.copies or suspected):
+                continue
+            expected = None if source in (MEMORY, UNKNOWN) else self.model.expected(source)
+            own = expected.own if expected else None
+            excess = self._excess(source, portion, expected)
+            key = source_of(own) if own else source.family
+            self.found.excesses[key] = self.found.excesses.get(key, 0.0) + excess
+            if excess > 0:
+                self.found.sources.add(source)
+            elif not expected or not (own or expected.travels == "copied"):
+                newcomers[source] = self._may_stand_in(portion)
+        if suspected or any(newcomers.values()):
+            self._weigh_stand_ins({source: n for source, n in newcomers.items() if n})
+        return self.found
+
+    def _excess(self, source: Source, portion: Portion, expected: Expectation | None) -> float:
+        """Its copied bytes beyond what the baseline allows it."""
+        by_new_copiers = self._by_new_copiers(portion) if self.on_probation else 0.0
+        if not expected:
+            return by_new_copiers
+        own, copied = expected.own, portion.copied
+        allowed = 1 - expected.ratio + c.DEVIATIONS * expected.deviation
+        beyond = copied - allowed * (portion.fast + copied)
+        if not own:
+            inherits = self.on_probation and expected.travels == "fast"
+            return beyond if inherits else min(beyond, by_new_copiers)
+        if own.since > self.deployment and not self.sightings.was_fast(own):
+            return 0.0  # an instance owes nothing of what a later one achieved
+
+        fast_now = self.sightings.is_fast_now(own)
+        if expected.young and not (self.on_probation and own.since < self.deployment):
+            if fast_now:
+                return _CLEARED
+            self.found.provisional.add(source)
+        if own.travels != "copied" and not fast_now and self.sightings.has_gone(own):
+            beyond_usual = self._in_place_of(own, copied)
+            if expected.travels != "fast":
+                self.found.patience = max(self.found.patience, own.longest_pause)
+                return max(beyond_usual, min(beyond, by_new_copiers))
+            return max(beyond_usual, beyond)
+        if expected.travels == "fast" or own.accepted:
+            return beyond
+        return _CLEARED if self.sightings.is_back(own) else min(beyond, by_new_copiers)
+
+    def _in_place_of(self, own: SourceGroup, copied: float) -> float:
+        """Of a source that is no longer fast at all."""
+        if self.on_probation and not self.sightings.was_fast(own):
+            return copied * own.ratio
+        # With no deployment, downloads may merely have stopped while the copies go on.
+        usual = own.weight / self.model.seconds * self.seconds
+        return copied - usual * (1 - own.ratio + c.STAND_IN_SHARE * own.ratio)
+
+    def _by_new_copiers(self, portion: Portion) -> float:
+        return sum(
+            weight
+            for copier, weight in portion.copies.items()
+            if _is_certain(copier) and self._counts(copier) and not self.model.knows(copier)
+        )
+
+    def _may_stand_in(self, portion: Portion) -> float:
+        """What only looks like a copy stands in for all the fast bytes, or for none."""
+
+        def may(copier: CopierKey) -> bool:
+            if _is_certain(copier):
+                return self.on_probation or not self.model.knows(copier)
+            return self.sightings.all_gone
+
+        return sum(
+            n for copier, n in portion.copies.items() if self._counts(copier) and may(copier)
+        )
+
+    def _weigh_stand_ins(self, newcomers: dict[Source, float]) -> None:
+        model, all_gone = self.model, self.sightings.all_gone
+        fast = [group for group in model.sources if group.travels != "copied"]
+        gone = [g for g in fast if all_gone or (g.samples and self.sightings.has_gone(g))]
+        lost = sum(group.weight * group.ratio for group in gone)
+        if not lost:
+            self.found.excesses[STAND_INS] = _CLEARED
+            return
+        sourceless = [group for group in model.sources if group.ending is None]
+        kinds = {source.kind for source in newcomers}
+        usual = sum(g.weight * (1 - g.ratio) for g in sourceless if g.kind in kinds or not kinds)
+        per_reading = self.seconds / model.seconds
+        excess = sum(newcomers.values()) - (usual + c.STAND_IN_SHARE * lost) * per_reading
+        # The bound keeps a small loss from vouching for any amount of new traffic.
+        self.found.excesses[STAND_INS] = excess if all_gone else min(excess, 2 * lost * per_reading)
+        if excess > 0:
+            self.found.sources.update(newcomers)
+            pause = model.longest_pause if all_gone else min(g.longest_pause for g in gone)
+            self.found.patience = max(self.found.patience, pause)
+
+    def _counts(self, copier: CopierKey) -> bool:
+        """What servers often copy on purpose counts only where such bytes were fast."""
+        record = self.model.record
+        fast = {None: True, "small_file": record.small_files_fast, "upload": record.uploads_fast}
+        return fast.get(copier.exemption, False)
+
+
+def _is_certain(copier: CopierKey) -> bool:
+    return copier.how in ("bounced", "rebuffered")
