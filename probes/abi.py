@@ -111,6 +111,14 @@ class Sequel(IntEnum):
     SPANS = 0
     BODY = 1
     SAMPLE = 2
+    STACK = 3
+
+
+class Place(IntFlag):
+    """Marks in the place of a stack's word, which is otherwise a multiple of 8."""
+
+    OF_FRAME = 1  # it points into the stack, and is given in bytes from the stack pointer
+    OF_REGISTER = 2  # it is the frame pointer, or arm64's link register
 
 
 class Guard(IntEnum):
@@ -208,7 +216,7 @@ class Limits:
 def constants(limits: Limits) -> dict[str, int]:
     enumerations: tuple[type[IntEnum | IntFlag], ...]
     enumerations = (Role, Shape, Kind, Path, Source, Call, Unseen, Member, Drop)
-    enumerations += (Trait, Tls, State, Pool, Sequel, Form, Guard)
+    enumerations += (Trait, Tls, State, Pool, Sequel, Place, Form, Guard)
     return {
         **{
             f"{enumeration.__name__.upper()}_{name}": int(value)
@@ -232,7 +240,7 @@ def constants(limits: Limits) -> dict[str, int]:
         "DROP_CAUSES": len(Drop),
         "CGROUP_PATH_BYTES": CGROUP_PATH_BYTES,
         "NAME_BYTES": 256,
-        "STACK_DEPTH": 48,
+        "STACK_WORDS": 256,
         "PORT_BITS": 14,
         "RUN_BITS": 13,
         "TAIL_BITS": 17,

@@ -18,6 +18,8 @@ class Architecture:
     mode: tuple[int, int, int]  # a register, a mask, and what that leaves in 64-bit code
     link: tuple[int, int]  # two registers that are equal after the 64-bit call instruction
     restored: int  # the register that a call returns if seccomp traps it
+    unwinding: dict[str, int]  # the registers that a stack is taken by
+    signature_bits: int  # of a return address, with pointer authentication
     kprobe_argument: int
     kprobe_result: int
     compat_member: str  # of `struct thread_info`, with the bit that marks a 32-bit call
@@ -37,6 +39,8 @@ ARCHITECTURES = {
         mode=(136, 0xFF, 0x33),  # cs
         link=(88, 128),  # cx and ip; `int 0x80` leaves cx alone
         restored=120,  # orig_ax
+        unwinding={"PC": 128, "SP": 152, "FP": 32, "GOROUTINE": 8},  # the last is r14
+        signature_bits=0,
         kprobe_argument=112,  # di
         kprobe_result=80,  # ax
         compat_member="status",
@@ -54,6 +58,8 @@ ARCHITECTURES = {
         mode=(264, 0x10, 0),  # pstate
         link=(264, 264),  # there is only one such instruction
         restored=272,  # orig_x0
+        unwinding={"PC": 256, "SP": 248, "FP": 232, "GOROUTINE": 224, "RETURN": 240},  # x28, x30
+        signature_bits=0x7F << 48,
         kprobe_argument=0,  # x0
         kprobe_result=0,
         compat_member="flags",

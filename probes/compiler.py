@@ -22,7 +22,7 @@ _SOURCES = Path(__file__).with_name("bpf")
 _BODY = (
     *("maps", "loads", "shares", "sockets", "descriptors", "tls", "scope", "processes"),
     *("buffers", "runs", "callers", "stacks", "spans", "origins", "offers", "tallies"),
-    *("pipes", "accounting", "sandboxes", "syscalls", "names", "mappings", "sources"),
+    *("pipes", "accounting", "sandboxes", "syscalls", "names", "mappings", "sources", "snapshots"),
 )
 # io_uring has its own copy of each sequel, on its own maps, since it may interrupt the other.
 _RING_COPIES = {"on_ring_spans": "on_more_spans", "on_ring_sample": "on_sample"}
@@ -109,6 +109,8 @@ def _architecture(types: btf.Types) -> dict[str, int]:
     compat = _offsets(types, f"task_struct__thread_info thread_info__{architecture.compat_member}")
     return {
         **{f"REGS_ARG{i}": offset for i, offset in enumerate(architecture.arguments)},
+        **{f"REGS_{name}": offset for name, offset in architecture.unwinding.items()},
+        "SIGNATURE_BITS": architecture.signature_bits,
         "REGS_NUMBER": architecture.number,
         "REGS_WINDOW": architecture.window[0],
         "REGS_WINDOW_BYTES": architecture.window[1],

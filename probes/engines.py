@@ -27,7 +27,7 @@ _GUARDS = {
 _MAXACTIVE = 4096  # blocked calls of each kind that a kretprobe can follow; the kernel's limit
 _TRACEFS = (Path("/sys/kernel/debug/tracing"), Path("/sys/kernel/tracing"))
 _OUR_EVENT = re.compile(r"^[pr]\d*:(kprobes/fastpath_\w+_bcc_(\d+)) ", re.MULTILINE)
-_SEQUELS = {Sequel.SPANS: "on_more_spans", Sequel.SAMPLE: "on_sample"}
+_SEQUELS = {Sequel.SPANS: "on_more_spans", Sequel.SAMPLE: "on_sample", Sequel.STACK: "on_stack"}
 _RING_SEQUELS = {Sequel.SPANS: "on_ring_spans", Sequel.SAMPLE: "on_ring_sample"}
 
 

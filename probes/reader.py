@@ -8,19 +8,18 @@ import heapq
 import time
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass
-from itertools import takewhile
 from operator import sub
 from typing import Any
 
-from fastpath.probes.abi import GRACE_SECONDS, SLOT_MASK, Call, Kind, Limits, Path, Pool, State
+from fastpath.probes.abi import GRACE_SECONDS, SLOT_MASK, Call, Limits, Pool, State
 from fastpath.probes.board import Board
 from fastpath.probes.processes import Records
-from fastpath.probes.readings import Activity, Reading, Signal, StackSample, Task, TlsSign
+from fastpath.probes.readings import Activity, Reading, Signal, Task, TlsSign
 from fastpath.probes.sends import Sends
+from fastpath.probes.stacks import stack_sample
 from fastpath.probes.tables import Table
 from fastpath.probes.tallies import Addition, Tallies, prevailing
 
-_KINDS, _PATHS = tuple(Kind), tuple(Path)
 _ENDED = int(State.ENDED)
 _NS = 1e9
 _WORTH_LISTING = 4 << 20  # bytes read by a task that has delivered none
@@ -72,8 +71,8 @@ class Reader:
         ended.update(s for s, at in self._disowned.items() if now - at >= GRACE_SECONDS)
         additions, stacks = defaultdict(list), defaultdict(list)
         # A stack never comes before its bytes, without which its process would not be listed.
-        for key, weight in self._drain(self._stacks, Pool.STACKS):
-            stacks[key.serial].append(_stack(key, weight))
+        for key, taken in self._drain(self._stacks, Pool.STACKS):
+            stacks[key.serial].append(stack_sample(key, taken))
         for addition in self._tallies.read():
             additions[addition.serial].append(addition)
         sending = self._sends.count(additions, now)
@@ -116,7 +115,7 @@ class Reader:
         self._records.close()
         self._board.close()
 
-    def _drain(self, table: Table, pool: Pool) -> list[tuple[Any, int]]:
+    def _drain(self, table: Table, pool: Pool) -> list[tuple[Any, Any]]:
         keys, values = table.drain()
         self._board.reset(pool)
         self.usage[table.name] = (len(keys), table.limit)
@@ -206,18 +205,6 @@ def _totals(record: Any) -> tuple[int, ...]:
 def _trimmed(calls: bytes) -> bytes:
     """Without the calls at the end that were never made, since one copy a process is kept."""
     return calls[: -(-len(calls.rstrip(b"\0")) // _CALL_BYTES) * _CALL_BYTES]
-
-
-def _stack(key: Any, weight: int) -> StackSample:
-    return StackSample(
-        bool(key.reading),
-        _KINDS[key.source],
-        _KINDS[key.target],
-        key.port or None,
-        tuple(takewhile(bool, key.frames)),
-        weight,
-        _PATHS[key.path],
-    )
 
 
 def _task(record: Any) -> Task:

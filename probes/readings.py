@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from fastpath.probes.abi import COUNTED_CALLS, Call, Kind, Path
+from fastpath.probes.abi import COUNTED_CALLS, Call, Kind, Path, Place
 
 
 class Task(Struct, frozen=True, gc=False):
@@ -60,12 +60,28 @@ class Tally(Struct, gc=False):
     read_elsewhere: list[SourceSample] = []
 
 
+# In place of a place: among `frames` the frame pointer, and among `code` arm64's link register.
+IN_REGISTER = int(Place.OF_REGISTER)
+
+
+class Snapshot(Struct, frozen=True, gc=False):
+    """All that unwinding needs of a stack. Places are in bytes from the stack pointer."""
+
+    pc: int
+    code: dict[int, int]  # the words that point into code, by place
+    frames: dict[int, int]  # the places that other words point at, by their own
+
+
+# Go's frames, innermost first, or what it takes to find other code's.
+RawStack = tuple[int, ...] | Snapshot
+
+
 class StackSample(Struct, gc=False):
     reading: bool
     source: Kind
     target: Kind
     port: int | None
-    addresses: tuple[int, ...]  # innermost first
+    stack: RawStack
     bytes: int
     path: Path = Path.BOUNCED
 

@@ -6,12 +6,14 @@ from functools import cached_property
 
 from fastpath.monitor.records import Frame
 from fastpath.monitor.symbols import golang
-from fastpath.monitor.symbols.calls import LOOK_BACK, Call, call_before
 from fastpath.monitor.symbols.dwarf import Dwarf, demangle
+from fastpath.monitor.symbols.eh_frame import EhFrame
 from fastpath.monitor.symbols.elf import Elf, Function
-from fastpath.monitor.symbols.messages import BinaryInfo, Site, Symbol
+from fastpath.monitor.symbols.messages import BinaryInfo, Rule
 
 _RUSTC = re.compile(rb"rustc version (\d[\w.-]{0,24})")
+# Go has no .eh_frame. The probes unwind it themselves, unless it is older than 1.17.
+_BY_FRAME_POINTER = Rule(from_frame=True, offset=16, return_at=-8, frame_at=-16)
 
 
 class Binary:
@@ -25,53 +27,42 @@ class Binary:
             return BinaryInfo(self._elf.build_id(), f"rustc {rustc[1].decode()}" if rustc else None)
         return BinaryInfo(self._elf.build_id(), golang.toolchain(self._elf, self._build_info), True)
 
-    def symbol(self, site: Site) -> Symbol:
-        address = self._elf.address_of(site.offset)
-        if address is None:
-            return Symbol(genuine=False)
-        # Both kinds of site lie just past their instruction, which may end a line or a function.
-        inside = address - 1
-        if self._go and (frames := self._go.table.frames(inside - self._go.text)):
-            return Symbol(frames)
-        if site.is_return and self._call(site) is None:
-            return Symbol(genuine=False)
-        function, callee = self._elf.function_at(inside), self._callee(site, address)
-        return Symbol(
-            (Frame(self._name(function)),) if function else (),
-            callee=Frame(self._name(callee)) if callee else None,
-        )
+    def rule(self, offset: int) -> Rule | None:
+        if (address := self._inside(offset)) is None:
+            return None
+        if self._go and self._go.table.frames(address - self._go.text):
+            return _BY_FRAME_POINTER
+        return self._eh_frame.rule(address)
 
-    def add_lines(self, site: Site, symbol: Symbol) -> None:
-        """Give a native symbol its line and its inlined calls, which can take long."""
-        address = self._elf.address_of(site.offset)
-        if not (address and symbol.genuine and self._dwarf):
-            return
-        function = symbol.frames[0].function if symbol.frames else None
-        symbol.frames = self._dwarf.frames(address - 1, function) or symbol.frames
-        # Where in the callee the program was is not known, so it gets its first line.
-        if callee := self._callee(site, address):
-            symbol.callee = (
-                symbol.callee,
-                *self._dwarf.frames(callee.address, self._name(callee)),
-            )[-1]
+    def names(self, offset: int) -> tuple[Frame, ...]:
+        if (address := self._inside(offset)) is None:
+            return ()
+        if self._go and (frames := self._go.table.frames(address - self._go.text)):
+            return frames
+        function = self._elf.function_at(address)
+        return (Frame(self._name(function)),) if function else ()
+
+    def with_lines(self, offset: int, names: tuple[Frame, ...]) -> tuple[Frame, ...]:
+        """Native code's line and inlined calls, which can take long."""
+        if (address := self._inside(offset)) is None or not self._dwarf:
+            return names
+        return self._dwarf.frames(address, names[0].function if names else None) or names
 
     @property
     def lacks_go_table(self) -> bool:
         return self._build_info is not None and self._go is None
 
-    def _call(self, site: Site) -> Call | None:
-        code = self._elf.image[max(site.offset - LOOK_BACK, 0) : site.offset]
-        return call_before(self._elf.machine, code) if site.is_return else None
-
-    def _callee(self, site: Site, address: int) -> Function | None:
-        if (call := self._call(site)) is None or call.displacement is None:
-            return None
-        function = self._elf.function_at(address + call.displacement)
-        return function if function and function.address == address + call.displacement else None
+    def _inside(self, offset: int) -> int | None:
+        """The offset lies just past its instruction, which may end a line or a function."""
+        return self._elf.address_of(offset - 1)
 
     def _name(self, function: Function) -> str | None:
         name = self._elf.name(function)
         return name and demangle(name)
+
+    @cached_property
+    def _eh_frame(self) -> EhFrame:
+        return EhFrame(self._elf)
 
     @cached_property
     def _dwarf(self) -> Dwarf | None:

@@ -67,11 +67,10 @@ class Elf:
         if 0 < header["e_shstrndx"] < len(self._sections):
             names = self._sections[header["e_shstrndx"]]["sh_offset"]
             self._named = {self._string(names + s["sh_name"]): s for s in self._sections[1:]}
-        self.segments = [
-            Segment(s["p_offset"], s["p_vaddr"], s["p_filesz"], bool(s["p_flags"] & _PF_W))
-            for s in self._programs
-            if s["p_type"] == "PT_LOAD"
-        ]
+        self.segments = list(self._segments("PT_LOAD"))
+
+    def segment(self, kind: str) -> Segment | None:
+        return next(self._segments(kind), None)
 
     def address_of(self, offset: int) -> int | None:
         holders = (s for s in self.segments if 0 <= offset - s.offset < s.size)
@@ -139,6 +138,13 @@ class Elf:
 
     def name(self, function: Function) -> str | None:
         return self._string(function.name_offset)
+
+    def _segments(self, kind: str) -> Iterator[Segment]:
+        for s in self._programs:
+            if s["p_type"] == kind:
+                yield Segment(
+                    s["p_offset"], s["p_vaddr"], s["p_filesz"], bool(s["p_flags"] & _PF_W)
+                )
 
     def _string(self, start: int) -> str | None:
         text = self.image[start : start + _MAX_MANGLED_BYTES]

@@ -4,7 +4,7 @@ import os
 import socket
 import struct
 import time
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -27,31 +27,32 @@ class BinaryInfo(Struct, frozen=True):
     is_go: bool = False
 
 
-class Site(Struct, frozen=True, array_like=True):
-    """A place in a binary's code."""
+class Rule(Struct, frozen=True, array_like=True):
+    """How to find the caller from one place in the code, by DWARF's canonical frame address."""
 
-    offset: int  # in the file
-    is_return: bool  # a return address, and not the instruction pointer
+    from_frame: bool  # the CFA counts from the frame pointer, and not from the stack pointer
+    offset: int
+    return_at: int | None  # from the CFA; None while the return address is in its register
+    frame_at: int | None  # likewise, of the caller's frame pointer
+    realigned: bool = False  # the CFA is stored at the offset, and that frame pointer at 0
 
 
-class Symbol(Struct, array_like=True):
-    frames: tuple[Frame, ...] = ()  # innermost first; empty where the binary has no name for it
-    genuine: bool = True  # false for a supposed return address that follows no call
-    callee: Frame | None = None  # the native function that was called from here
+Question = Literal["info", "rules", "names", "lines"]  # Go's names always come with their lines
 
 
 class Request(Struct):
-    """Travels with an open descriptor of the binary. Without sites, it asks for `info`."""
+    """Travels with an open descriptor of the binary."""
 
     identity: Identity
-    sites: list[Site] = []
-    lines: bool = True  # of native code too
+    question: Question
+    offsets: list[int]  # in the file, each just past a call or a system call
 
 
 class Reply(Struct):
     failure: FailureReason | None = None
     info: BinaryInfo = BinaryInfo()
-    symbols: list[Symbol] = []
+    rules: list[Rule | None] = []
+    symbols: list[tuple[Frame, ...]] = []  # innermost first; empty where the binary has no name
 
 
 class ThreadDump(Struct):

@@ -10,6 +10,8 @@ from msgspec import structs
 from fastpath.monitor.records import Deployment, FlowKey, Frame, Runtime, Stack
 from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.failures import FailureReason
+from fastpath.monitor.symbols.frame_cache import FrameCache
+from fastpath.monitor.symbols.frames import Named
 from fastpath.monitor.symbols.sampling.sampler import Sampling
 from fastpath.monitor.symbols.sampling.schedule import Moved, Plan, Schedule
 from fastpath.monitor.symbols.symbolizer import BinaryInfo, Symbolizer
@@ -17,8 +19,6 @@ from fastpath.probes.abi import Path
 from fastpath.probes.readings import StackSample
 
 MAX_REQUESTS_A_READING = 8  # for copies; as many again for the stacks that no alert waits on
-MAX_CACHED_STACKS = 8192
-CACHE_SECONDS = 120  # each image has stacks of its own, and those of an ended one never recur
 
 _CLASSES: dict[Path, Moved] = {
     Path.FAST: "fast",
@@ -71,18 +71,14 @@ class Profiler:
         self._symbolizer = symbolizer
         self._pending: list[_Request] = []
         self._answers: list[Answer] = []
-        self._frames: dict[tuple[int, tuple[int, ...]], tuple[Frame, ...]] = {}
-        self._used: set[tuple[int, tuple[int, ...]]] = set()  # since it was last cleared
+        self._frames = FrameCache()
         self._schedule = Schedule()
-        self._now = self._cleared_at = 0.0
+        self._now = 0.0
         self.dropped = Counter(unresolved_stacks=0)
 
     def submit(self, subjects: Iterable[Subject], now: float) -> None:
         self._now = now
-        if now - self._cleared_at >= CACHE_SECONDS:
-            self._cleared_at = now
-            self._frames = {key: f for key, f in self._frames.items() if key in self._used}
-            self._used = set()
+        self._frames.sweep(now)
         # The newest deployment is the likeliest to be needed for an alert.
         subjects = sorted(subjects, key=lambda subject: -subject.deployment.started_at)
         for subject in subjects:
@@ -129,8 +125,7 @@ class Profiler:
         for key, sample in subject.samples:
             if (sample.path in _COPIES) != urgent:
                 continue
-            if frames := self._frames.get((subject.image, sample.addresses)):
-                self._used.add((subject.image, sample.addresses))
+            if frames := self._frames.get(subject.image, sample.stack):
                 self._answer(subject, key, sample, frames)
             else:
                 unknown.append((key, sample))
@@ -148,18 +143,17 @@ class Profiler:
         met: list[FailureReason] = []
         mapped: list[Runtime] = []
 
-        def note(resolved: list[tuple[Frame, ...]]) -> None:
+        def note(resolved: list[Named]) -> None:
             self._answers += [Recognised(subject.deployment, runtime) for runtime in mapped]
-            if len(self._frames) >= MAX_CACHED_STACKS:
-                self._frames.clear()
-            for (key, sample), frames in zip(subject.samples, resolved, strict=True):
+            for (key, sample), named in zip(subject.samples, resolved, strict=True):
+                frames = named.frames
                 whole = frames and all(frame.function for frame in frames)
                 failure = met[0] if met and not whole else None
                 if frames and not failure:  # or else the next sample gets another try
-                    self._frames[subject.image, sample.addresses] = frames
+                    self._frames.put(subject.image, sample.stack, named)
                 self._answer(subject, key, sample, frames, failure)
 
-        stacks = [sample.addresses for _, sample in subject.samples]
+        stacks = [sample.stack for _, sample in subject.samples]
         future = self._symbolizer.resolve(pid, stacks, urgent, met.append, mapped.append)
         self._pending.append(_Request(subject.deployment, future, note, urgent))
 

@@ -6,16 +6,16 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 
 from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.messages import (
     Identity,
+    Question,
     Reply,
     Request,
-    Site,
     identify,
     receive,
     send,
@@ -61,7 +61,7 @@ class Sandbox:
         process = self._process
         return {process.pid} if process and process.poll() is None else set()
 
-    def ask(self, descriptor: int, sites: list[Site], lines: bool = True) -> Reply:
+    def ask(self, descriptor: int, question: Question, offsets: Sequence[int] = ()) -> Reply:
         identity = identify(descriptor)
         until, failure = self._shunned.get(identity, (0.0, None))
         if time.monotonic() < until:
@@ -70,7 +70,7 @@ class Sandbox:
             return Reply(failures.WORKER_FAILED)
         try:
             channel.settimeout(REQUEST_SECONDS)
-            send(channel, Request(identity, sites, lines), descriptor)
+            send(channel, Request(identity, question, list(offsets)), descriptor)
             reply = receive(channel, REQUEST_SECONDS, Reply)
             if reply.failure not in (None, *failures.OF_BINARIES):
                 raise ValueError("the worker has a reason of its own")

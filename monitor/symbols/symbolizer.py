@@ -14,18 +14,19 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
-from fastpath.monitor.records import Frame, Runtime
-from fastpath.monitor.symbols import failures, frames
+from fastpath.monitor.records import Runtime
+from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.failures import FailureReason
+from fastpath.monitor.symbols.frames import Named, Resolver
 from fastpath.monitor.symbols.mappings import Target
 from fastpath.monitor.symbols.messages import BinaryInfo, Identity, identify
 from fastpath.monitor.symbols.sampling.runtimes import runtime_among
 from fastpath.monitor.symbols.sampling.sampler import Sampler, Sampling
 from fastpath.monitor.symbols.sandbox import Sandbox
+from fastpath.probes.readings import RawStack
 
 __all__ = ["BinaryInfo", "Symbolizer"]
 
-MAX_DEPTH = 48
 MAX_STACKS = 256  # in one call
 MAX_QUEUED = 128  # each holds two descriptors
 MAX_QUEUED_UNHURRIED = 16  # the rest of the queue is kept for what an alert may wait on
@@ -121,7 +122,7 @@ class Symbolizer:
         def read() -> BinaryInfo:
             descriptor = target.open_program()
             try:
-                reply = self._sandbox.ask(descriptor, [])
+                reply = self._sandbox.ask(descriptor, "info")
             finally:
                 os.close(descriptor)
             if reply.failure:
@@ -144,12 +145,12 @@ class Symbolizer:
     def resolve(
         self,
         pid: int,
-        stacks: Sequence[tuple[int, ...]],
+        stacks: Sequence[RawStack],
         urgent: bool = True,
         on_failure: Callable[[FailureReason], None] = lambda failure: None,
         on_runtime: Callable[[Runtime], None] = lambda runtime: None,
-    ) -> Future[list[tuple[Frame, ...]]]:
-        """One tuple of frames for each stack, cut short where the addresses stop making sense.
+    ) -> Future[list[Named]]:
+        """The frames of each stack, as far out as they can be found.
 
         What is not urgent gives way, and goes without native code's lines, which are slow to read.
         `on_failure` hears why names are missing, on any thread, before the future is done.
@@ -160,8 +161,7 @@ class Symbolizer:
             self._drop(failure)
             on_failure(failure)
 
-        unknown: list[tuple[Frame, ...]] = [()] * len(stacks)
-        taken = [tuple(stack[:MAX_DEPTH]) for stack in stacks[:MAX_STACKS]]
+        unknown = [Named()] * len(stacks)
         try:
             target = Target(pid)
         except OSError as error:
@@ -173,10 +173,10 @@ class Symbolizer:
             with contextlib.suppress(OSError):
                 target.mappings()
 
-        def read() -> list[tuple[Frame, ...]]:
+        def read() -> list[Named]:
             if runtime := runtime_among(mapping.name for mapping in target.mappings()):
                 on_runtime(runtime)
-            found = frames.resolve(target, taken, self._sandbox, urgent, fail)
+            found = Resolver(target, self._sandbox, fail).resolve(stacks[:MAX_STACKS], urgent)
             return found + unknown[MAX_STACKS:]
 
         return self._submit(read, unknown, target, fail, urgent) or _done(unknown)

@@ -10,7 +10,7 @@ import sys
 from fastpath.monitor.privileges import drop_privileges
 from fastpath.monitor.symbols import failures
 from fastpath.monitor.symbols.binary import Binary
-from fastpath.monitor.symbols.messages import Identity, Reply, Request, receive_request, send
+from fastpath.monitor.symbols.messages import Identity, Reply, Request, Rule, receive_request, send
 
 _MAX_BINARIES = 16
 _IDLE_SECONDS = 60
@@ -51,16 +51,19 @@ def main() -> None:
 def _answer(request: Request, descriptor: int, binaries: dict[Identity, Binary]) -> Reply:
     try:
         binary = binaries.pop(request.identity, None) or Binary(descriptor)
-        if not request.sites:
+        if request.question == "info":
             return Reply(info=binary.info())
-        reply = Reply(symbols=[binary.symbol(site) for site in request.sites])
-        if binary.lacks_go_table:
+        if request.question == "rules":
+            reply = Reply(rules=[_rule(binary, offset) for offset in request.offsets])
+        else:
+            reply = Reply(symbols=[binary.names(offset) for offset in request.offsets])
+        if reply.symbols and binary.lacks_go_table:
             reply.failure = failures.NO_GO_TABLE
     except MemoryError:
         return Reply(failures.TOO_LARGE)
     except Exception:  # pyelftools meets a damaged file with exceptions of every kind.
         return Reply(failures.MALFORMED)
-    if request.lines:
+    if request.question == "lines":
         _add_lines(binary, request, reply)
     binaries[request.identity] = binary
     if len(binaries) > _MAX_BINARIES:
@@ -68,13 +71,20 @@ def _answer(request: Request, descriptor: int, binaries: dict[Identity, Binary])
     return reply
 
 
+def _rule(binary: Binary, offset: int) -> Rule | None:
+    """A damaged entry ends the stacks that cross it, and no others."""
+    with contextlib.suppress(Exception):
+        return binary.rule(offset)
+    return None
+
+
 def _add_lines(binary: Binary, request: Request, reply: Reply) -> None:
     """Debug information that is damaged or too large costs the lines, and never the names."""
     with contextlib.suppress(KeyboardInterrupt):
         signal.setitimer(signal.ITIMER_PROF, _LINES_CPU_SECONDS)
-        for site, symbol in zip(request.sites, reply.symbols, strict=True):
+        for number, offset in enumerate(request.offsets):
             with contextlib.suppress(Exception):
-                binary.add_lines(site, symbol)
+                reply.symbols[number] = binary.with_lines(offset, reply.symbols[number])
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 

@@ -139,16 +139,18 @@ static __always_inline void finish(struct caller *caller, struct call *call)
 {
 	if (is_batch(call))
 		add(counters_of(caller->process, call->slot)[CALL_BYTES], call->bytes);
-	if (call->role == ROLE_READ)
+	if (call->role == ROLE_READ) {
 		count_read(caller, call);
-	else
+		sample_read(caller, call->fd, call->address);
+	} else {
 		count_delivery(caller, call);
+	}
 }
 
 /*
  * Older verifiers follow every path through every turn of a loop, and give up on a long one. So a
  * system call's first buffer is handled in line, and the rest by a program that tail-calls itself.
- * Of the 32 turns that the kernel allows, 29 cover a call's 1,024 buffers, and 2 are for samples.
+ * Of the 32 turns that the kernel allows, 29 cover a call's 1,024 buffers, and 3 are for samples.
  */
 #define SPANS_PER_TURN 36
 

@@ -6,9 +6,10 @@ struct caller {
 	struct process *process;
 	struct thread *thread;
 	struct board *board;
-	u32 period;	/* of the tally that it last added to */
-	u8 offers;	/* of samples, which wait for the end of the program */
-	bool has_stack; /* an io_uring request has none: its submitter has moved on */
+	u32 period;	  /* of the tally that it last added to */
+	u8 offers;	  /* of samples, which wait for the end of the program */
+	bool wants_stack; /* and so does that */
+	bool has_stack;	  /* an io_uring request has none: its submitter has moved on */
 };
 
 /* Two loads are cheaper than a helper call, whose return a CPU's mitigations make slow. */
@@ -27,6 +28,7 @@ static __always_inline bool find_caller(void *ctx, struct caller *caller, bool e
 
 	caller->ctx = ctx;
 	caller->offers = 0;
+	caller->wants_stack = false;
 	return (caller->process = current_process(ids >> 32, enrolling)) &&
 	       (caller->thread = thread_of(caller->process, ids)) && (caller->board = the_board());
 }

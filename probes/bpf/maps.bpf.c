@@ -124,7 +124,17 @@ struct stack_key {
 	u8 target;
 	u16 path;
 	u16 reading;
-	u64 frames[STACK_DEPTH];
+	u64 digest; /* of its snapshot */
+};
+
+/* The words of a stack that point into code, or further up the stack. */
+struct snapshot {
+	u64 weight;
+	u64 pc;
+	u32 count;
+	u32 is_unwound;		 /* then the words are its frames, and have no places */
+	u32 places[STACK_WORDS]; /* in bytes from the stack pointer, with PLACE_* */
+	u64 words[STACK_WORDS];
 };
 
 struct signal_key {
@@ -164,7 +174,7 @@ BPF_HASH(slots, u64, u32, RECORDS); /* image_key() -> its record */
 BPF_HASH(even_tallies, struct tally_key, struct tally, MAX_TALLIES);
 BPF_HASH(odd_tallies, struct tally_key, struct tally, MAX_TALLIES);
 
-BPF_HASH(stacks, struct stack_key, u64, MAX_STACKS);
+BPF_HASH(stacks, struct stack_key, struct snapshot, MAX_STACKS);
 BPF_HASH(sources, struct source_key, struct source, MAX_SOURCES);
 BPF_HASH(names, u64, struct name, MAX_SOURCES / 2);
 BPF_HASH(signals, struct signal_key, u64, MAX_SIGNALS); /* when each was last sent */

@@ -17,6 +17,7 @@ struct offer {
 struct offers {
 	struct offer list[OFFERS];
 	u64 count;
+	u64 wants_stack; /* after them */
 };
 
 BPF_PERCPU_ARRAY(offer_rooms, struct offers, SCRATCH_ROOMS);
@@ -103,8 +104,15 @@ static __always_inline void offer_sample(struct caller *caller, struct tally_key
 /* It does not return, so it comes last. */
 static __always_inline void take_samples(struct caller *caller)
 {
-	if (!caller->offers)
-		return;
-	sequels.call(caller->ctx, SEQUEL_SAMPLE);
-	drop(DROP_LOST_SOURCES, 1);
+	struct offers *offers;
+
+	if (caller->offers && (offers = offers_of(caller->ctx))) {
+		offers->wants_stack = caller->wants_stack;
+		sequels.call(caller->ctx, SEQUEL_SAMPLE);
+		drop(DROP_LOST_SOURCES, 1);
+	}
+	if (caller->wants_stack) {
+		sequels.call(caller->ctx, SEQUEL_STACK);
+		drop(DROP_LOST_STACKS, 1);
+	}
 }

@@ -180,6 +180,7 @@ int on_sample(void *ctx)
 		return 0;
 	sample_source(&caller, offers->list + --offers->count % OFFERS);
 	caller.offers = offers->count;
+	caller.wants_stack = offers->wants_stack;
 	take_samples(&caller);
 	return 0;
 }

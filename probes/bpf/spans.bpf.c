@@ -21,6 +21,7 @@ struct pick {
 };
 
 struct call {
+	u64 regs;	     /* where the kernel saved them */
 	u64 address, length; /* its second and third arguments */
 	u64 bytes;
 	u64 spans; /* where the next one is described */

@@ -11,36 +11,40 @@
 #define FAST_GAP_NS   (30000 * MS)
 #define CLOCK_BYTES   (128 << 10) /* between looks at the clock */
 
-BPF_PERCPU_ARRAY(stack_rooms, struct stack_key, SCRATCH_ROOMS);
+/* A call makes one at most. snapshots.bpf.c carries it out once the call is counted. */
+struct stack_request {
+	struct stack_key key;
+	u64 weight; /* 0 once it is taken up */
+	u64 owner;
+};
+
+BPF_PERCPU_ARRAY(stack_requests, struct stack_request, SCRATCH_ROOMS);
+
+static __always_inline struct stack_request *stack_request_of(void *ctx)
+{
+	u32 room = scratch_room(ctx);
+
+	return stack_requests.lookup(&room);
+}
 
 static __always_inline void sample_stack(struct caller *caller, struct tally_key *flow,
 					 bool reading, u64 weight)
 {
-	u32 room = scratch_room(caller->ctx), owner = caller->process->owner;
-	struct stack_key *key = stack_rooms.lookup(&room);
-	u64 *total;
+	struct stack_request *request = stack_request_of(caller->ctx);
 
-	if (!key)
+	if (!request)
 		return;
-
-	key->serial = flow->serial;
-	key->port = flow->port;
-	key->source = flow->source;
-	key->target = flow->target;
-	key->path = flow->path;
-	key->reading = reading;
-	if (bpf_get_stack(caller->ctx, key->frames, sizeof(key->frames), BPF_F_USER_STACK) <= 0) {
-		drop(DROP_LOST_STACKS, 1);
-		return;
-	}
-
-	total = stacks.lookup(key);
-	if (total)
-		add(*total, weight);
-	else if (!has_room(POOL_STACKS, owner, MAX_STACKS) || stacks.update(key, &weight))
-		drop(DROP_LOST_STACKS, 1);
-	else
-		charge(POOL_STACKS, owner);
+	request->key = (struct stack_key){
+		.serial = flow->serial,
+		.port = flow->port,
+		.source = flow->source,
+		.target = flow->target,
+		.path = flow->path,
+		.reading = reading,
+	};
+	request->weight = weight;
+	request->owner = caller->process->owner;
+	caller->wants_stack = true;
 }
 
 /*
@@ -55,7 +59,7 @@ static __always_inline u64 sample_write(struct caller *caller, struct tally_key 
 	if (!caller->has_stack)
 		return 0;
 	weight = sampler->unsampled += bytes;
-	if (weight >> 10 < sampler->after_kib)
+	if (weight >> 10 < sampler->after_kib || caller->wants_stack)
 		return 0;
 
 	now = bpf_ktime_get_ns();

@@ -62,8 +62,6 @@ static __always_inline void account_call(struct caller *caller, struct call *cal
 				      : !begin(caller, call, result))
 		return;
 
-	if (call->role == ROLE_READ)
-		sample_read(caller, call->fd, call->address);
 	if (call->spans_left)
 		account_span(caller, call);
 	if (call->spans_left)
@@ -98,6 +96,7 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 	if (!call)
 		return;
 	*call = (struct call){
+		.regs = regs,
 		.fd = through(regs, u32, REGS_ARG0),
 		.address = through(regs, u64, REGS_ARG1),
 		.length = through(regs, u64, REGS_ARG2),

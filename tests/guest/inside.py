@@ -1,4 +1,4 @@
-"""In the guest, writes down what the probes counted: inside.py FOLDER MOVER RINGER PART..."""
+"""In the guest, writes down what the probes saw: inside.py FOLDER MOVER RINGER STACKED PART..."""
 
 import json
 import os
@@ -28,8 +28,9 @@ from tests.support.movements import (
     build_contenders,
 )
 from tests.support.sources import NAMED, named, sourcing
+from tests.support.stacks import CALLERS, callers
 
-folder, mover, ringer, *parts = sys.argv[1:]
+folder, mover, ringer, stacked, *parts = sys.argv[1:]
 CGROUP = Path("/sys/fs/cgroup/watched")
 WAYS = [way for way in DELIVERED if way != "int80" or platform.machine() == "x86_64"]
 
@@ -41,7 +42,7 @@ def record(name, value):
 def accounts_of(probes, program, way, cgroup="/sys/fs/cgroup"):
     ledger = Ledger(probes)
     join = f'echo 0 >{cgroup}/cgroup.procs && exec "$@"'
-    subprocess.run(["sh", "-c", join, "sh", program, *way.split()], check=True)
+    subprocess.run(["sh", "-c", join, "sh", program, *way.split()], check=True, input=b"")
     return ledger.accounts(Path(program).name), ledger.dropped()
 
 
@@ -71,6 +72,10 @@ def rings(probes):
         "ways": {way: move(probes, way, program=ringer) for way in BY_RING},
         "unseen": [account_of(probes, way, ringer).unseen for way in UNDECODED],
     }
+
+
+def stacks(probes):
+    return {way: callers(stacked, account_of(probes, way, stacked).stacks) for way in CALLERS}
 
 
 def sources(probes):
@@ -153,6 +158,7 @@ def whole_host(engine):
             "read": {way: [account.read, +account.credited] for way, account in reads.items()},
             "rings": rings(probes),
             "sources": sources(probes),
+            "stacks": stacks(probes),
             "contended": platform.machine() == "x86_64" and contend(probes),
             "ktls": KTLS and move(probes, "ktls"),
             "runs": [runs_for(probes, os.getppid), runs_for(probes, lambda: zeros.read(1))],

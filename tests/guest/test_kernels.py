@@ -22,6 +22,7 @@ from tests.support.movements import (
 )
 from tests.support.programs import FASTPATH
 from tests.support.sources import NAMED
+from tests.support.stacks import CALLERS, build_stacked
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.timeout(1500)]
 
@@ -30,7 +31,7 @@ FAST = {"fast file socket": TOTAL}
 
 
 def observe(series, folder, *parts):
-    movers = build_mover(), build_mover("ringer")
+    movers = build_mover(), build_mover("ringer"), build_stacked("-static")
     build_contenders()
     script = [sys.executable, "-m", "tests.guest.inside", folder, *movers, *parts]
     done = guest.run(series, [*guest.unpreempted(series), *script], share=folder, timeout=1200)
@@ -76,6 +77,10 @@ def test_each_kernel_gets_the_best_that_it_has(series, engine):
 
 def test_bytes_read_are_exact(engine):
     assert engine["read"] == {way: list(expected) for way, expected in READ.items()}
+
+
+def test_stacks_unwind(engine):
+    assert engine["stacks"] == {way: [functions] for way, functions in CALLERS.items()}
 
 
 def test_sources_are_named(engine):

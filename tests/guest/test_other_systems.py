@@ -19,6 +19,7 @@ from tests.support.movements import (
 )
 from tests.support.programs import ROOT, build_go
 from tests.support.sources import NAMED
+from tests.support.stacks import CALLERS, build_stacked
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(3000)]
 
@@ -32,6 +33,7 @@ def read(folder):
 
 def boot(series, userland, folder, engines, commands, root=None):
     movers = [build_mover(name, root) for name in ("mover", "ringer")]
+    movers.append(build_stacked("-static", arm64=bool(root)))
     build_contenders()
     copier = build_go("copier", arm64=bool(root))
     scripts = (
@@ -49,6 +51,7 @@ def assert_exact(seen, ways=DELIVERED):
     assert seen["ways"] == {way: {"delivered": DELIVERED[way], "dropped": {}} for way in ways}
     assert seen["read"] == {way: list(expected) for way, expected in READ.items()}
     assert seen["sources"] == NAMED
+    assert seen["stacks"] == {way: [functions] for way, functions in CALLERS.items()}
 
 
 def assert_one_alert(alerts):

@@ -9,11 +9,13 @@ from tests.guest import userlands
 from tests.support import guest
 from tests.support.kernels import SERIES
 from tests.support.movements import build_mover
+from tests.support.stacks import build_stacked
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.timeout(1500)]
 
-MODULES = ("movements", "processes", "sandboxes", "sends", "sources")
+MODULES = ("movements", "processes", "sandboxes", "sends", "sources", "stacks")
 EVERYWHERE = (
+    "a_snapshot_unwinds",
     *("accepted_internet_socket", "block_device", "stacks_are_sampled", "target_in_a_pid"),
     *("test_sends", "an_ending", "is_gone_is_never", "no_map_holds", "a_mapping", "long_sendfile"),
 )
@@ -38,6 +40,8 @@ def selection(series, engine):
 def test_they_pass(tmp_path, series, engine):
     for name in ("mover", "ringer", "sandboxed"):
         build_mover(name)
+    for linking in ("-static", "-pie"):
+        build_stacked(linking)
     python = userlands.debian_11(tmp_path / "venv").python if series == "5.10" else sys.executable
     suite = [*guest.unpreempted(series), python, "-m", "pytest", "-q", "--timeout=600"]
     suite += [f"--engine={engine}", "-k", selection(series, engine)]

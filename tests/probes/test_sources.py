@@ -1,6 +1,5 @@
 """Samples name the file or upstream behind a tally's bytes, in the right proportions."""
 
-import ctypes
 import http.client
 import os
 import socket
@@ -12,12 +11,12 @@ from collections import Counter
 import pytest
 
 from fastpath.probes.abi import Path
-from fastpath.probes.tables import Table
 from tests.probes.test_programs import GZIP, NGINX, go, haproxy
 from tests.probes.test_sends import SENT, Server, receive
 from tests.support.ledger import Ledger
 from tests.support.programs import MIB, free_port, peer, wait_for, wait_for_port
 from tests.support.sources import MEMORY, NAMED, named, sourcing, spelt
+from tests.support.stacks import every_map
 
 pytestmark = [pytest.mark.kernel, pytest.mark.xdist_group("probes")]
 
@@ -59,21 +58,6 @@ def test_no_map_holds_a_files_own_name(probes, run, tmp_path):
     assert b"woff2\0" in content
     assert b"7hush" not in content
     assert b"hush7" not in content
-
-
-def every_map(module):
-    """The keys and values of all but the stack of vacant slots and the tables of programs."""
-    lib = sys.modules["bcc"].lib
-    for index in range(lib.bpf_num_tables(module.module)):
-        name = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t)(
-            ("bpf_table_name", lib)
-        )(module.module, index)
-        if name == b"vacancies" or name.endswith(b"sequels"):
-            continue
-        if "PerCpu" in type(module[name]).__name__:
-            yield from (bytes(module[name].getvalue(key)) for key in module[name])
-        else:
-            yield from map(bytes, Table(module, name.decode()).read())
 
 
 def test_a_mapping_may_be_older_than_the_watch(ledger, spawn, tmp_path):

@@ -1,4 +1,4 @@
-/* Prints the stack that the kernel would see during a read from copy_loop, then waits for stdin. */
+/* Prints the frames that a read from copy_loop would have, then waits for stdin. */
 #include <execinfo.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -8,9 +8,8 @@ __attribute__((noinline)) void copy_loop(void)
 	void *returns[16];
 	int depth = backtrace(returns, 16);
 
-	/* read keeps no frame, so a walk of frame pointers misses the return into this function. */
 	printf("[%lu", (unsigned long)read + 8);
-	for (int i = 1; i < depth; i++)
+	for (int i = 0; i < depth; i++)
 		printf(", %lu", (unsigned long)returns[i]);
 	printf("]\n");
 	fflush(stdout);

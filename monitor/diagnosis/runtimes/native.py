@@ -1,4 +1,4 @@
-"""Compiled code other than Go, whose stacks follow frame pointers."""
+"""Compiled code other than Go."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from fastpath.monitor.diagnosis.suspects import Suspect, heaviest, label, unknow
 from fastpath.monitor.records import Culprit, Frame, Stack
 
 _LIBC = re.compile(r"/(libc|libpthread|ld-musl)[.-][^/]*$")
-_ROOT = re.compile(r"main$|start_thread$|std::rt::lang_start|std::.*::__rust_begin_short_backtrace")
 _STUB = re.compile(r"__|_IO_|(p?read|p?write|recv|send)(v|v2|64|from|to|m?msg)?(_impl)?$")
 # With the I/O libraries that programs use in the standard one's place.
 _STANDARD = r"(std|core|alloc|__gnu_cxx|tokio|tokio_util|mio|futures_util|rustix|boost|asio)::"
@@ -45,9 +44,9 @@ def copier_of(stack: Stack) -> str | None:
 def why_unknown(facts: Facts) -> str:
     if unresolved := why_unresolved(facts.stacks):
         return unresolved
-    if any(_is_rooted(s.frames[2:]) and not _own(s.frames) for s in facts.stacks):
+    if any(s.frames[1:] and not _own(s.frames) for s in facts.stacks):
         return "none shows a function outside the standard library."
-    return "the program lacks frame pointers or symbols."
+    return "the program lacks symbols."
 
 
 def is_rust(frames: Sequence[Frame]) -> bool:
@@ -77,7 +76,6 @@ def _loop(reads: Sequence[Frame], writes: Sequence[Frame], facts: Facts) -> Fram
 
 
 def _suspect(frames: Sequence[Frame]) -> Suspect | None:
-    """Trust only a chain of frame pointers that leads all the way to the start of a thread."""
     own = _own(frames)
     # A method of the program's is a wrapper if the library's copy calls it, and not the program.
     wrapper = None
@@ -87,7 +85,7 @@ def _suspect(frames: Sequence[Frame]) -> Suspect | None:
         if depth + 1 < len(frames) and _is_standard(frames[depth + 1]):
             wrapper, own = frames[depth], own[at + 1 :]
             break
-    if not own or frames[own[0]].function is None or not _is_rooted(frames[own[0] :]):
+    if not own or frames[own[0]].function is None:
         return None
     return Suspect(frames[own[0]], wrapper)
 
@@ -105,7 +103,3 @@ def _is_standard(frame: Frame) -> bool:
         or _STUB.match(name)
         or _STANDARD_NAME.match(name)
     )
-
-
-def _is_rooted(frames: Sequence[Frame]) -> bool:
-    return any(_ROOT.match(f.function or "") or _LIBC.search(f.file or "") for f in frames)

@@ -247,7 +247,7 @@ def test_python(bench, before, relay, cause, fixes):
     ],
 )
 def test_native(bench, before, relay, cause, fix):
-    program = build_c("suspect", "-fno-omit-frame-pointer")
+    program = build_c("suspect")
     diagnosis = bench.run(program, before, relay=relay).diagnosis
     # Without debug information, nothing says that its user has the source.
     assert (diagnosis.verdict, possible(diagnosis)) == ("bouncing", [cause])
@@ -255,10 +255,10 @@ def test_native(bench, before, relay, cause, fix):
     assert_fast(bench.run(program, fix, relay=relay))
 
 
-def test_native_code_without_frame_pointers_has_no_culprit(bench):
-    diagnosis = bench.run(build_c("suspect", "-fomit-frame-pointer"), "loop").diagnosis
+def test_native_code_without_symbols_has_no_culprit(bench):
+    diagnosis = bench.run(build_c("suspect", "-s"), "loop").diagnosis
     assert diagnosis.culprit is None
-    assert "frame pointers" in diagnosis.stack_note
+    assert "lacks symbols" in diagnosis.stack_note
 
 
 def test_a_refused_call(bench):

@@ -14,12 +14,12 @@ pytestmark = pytest.mark.kernel
 
 
 def parcels(*flags, rustc=None):
-    options = ["-O", "--edition=2021", "-Cforce-frame-pointers=yes", f"-Clinker={peer('gcc')}"]
+    options = ["-O", "--edition=2021", f"-Clinker={peer('gcc')}"]
     return [build("parcels.rs", rustc or peer("rustc"), *options, *flags) / "parcels"]
 
 
 def archive(*flags):
-    options = ["-O2", "-fno-omit-frame-pointer", "-o", "archive"]
+    options = ["-O2", "-o", "archive"]
     return [build("archive.cc", peer("g++"), *options, *flags) / "archive"]
 
 
@@ -70,7 +70,8 @@ def test_a_current_rust_copies_a_plain_file(observer, debug):
 def test_cpp(observer, flags):
     diagnosis = observer.run(archive(*flags), "loop").diagnosis
     assert answer(diagnosis) == ["native-send-loop" if flags else "native-send-loop?"]
-    assert diagnosis.culprit.caller == "archive::Sender<16384>::pump"
-    # libc's stub keeps no frame, so only the function is known, and not the line in it.
-    assert diagnosis.culprit.location == (place("pump", "archive.cc") if flags else None)
+    # Only debug information knows of a function that was inlined.
+    assert diagnosis.culprit.caller == f"archive::Sender<16384>::{'step' if flags else 'pump'}"
+    calls = [place(call, "archive.cc") for call in ("read", "write")]
+    assert diagnosis.culprit.location in (calls if flags else [None])
     assert_fast(observer.run(archive(*flags), "sendfile"))

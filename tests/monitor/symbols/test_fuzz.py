@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 from fastpath.monitor.symbols import golang
 from fastpath.monitor.symbols.elf import Elf
-from fastpath.monitor.symbols.messages import MAX_NAME_BYTES, Site
+from fastpath.monitor.symbols.messages import MAX_NAME_BYTES
 from fastpath.monitor.symbols.pclntab import MalformedError, Pclntab
 from fastpath.monitor.symbols.sandbox import Sandbox
 from tests.support.programs import build_go
@@ -111,7 +111,7 @@ def test_the_worker_survives_damaged_headers(toolchain, rounds, tmp_path):
     places = [*range(400), *range(section_headers, section_headers + 64 * len(sections), 4)]
     for name in ".go.buildinfo", ".note.go.buildid", ".gopclntab":
         places += range(sections[name].sh_offset, sections[name].sh_offset + 64)
-    sites = [Site(sections[".text"].sh_offset + 50_000 * n, n > 0) for n in range(4)]
+    sites = [sections[".text"].sh_offset + 50_000 * n for n in range(4)]
     chance, workers, readable = random.Random(5), [], 0
     sandbox = Sandbox(workers.append)
     try:
@@ -119,8 +119,8 @@ def test_the_worker_survives_damaged_headers(toolchain, rounds, tmp_path):
             with mutated(image, places, chance), tempfile.TemporaryFile(dir=tmp_path) as file:
                 file.write(image)
                 file.flush()
-                sandbox.ask(file.fileno(), [])
-                readable += sandbox.ask(file.fileno(), sites).failure is None
+                sandbox.ask(file.fileno(), "info")
+                readable += sandbox.ask(file.fileno(), "lines", sites).failure is None
     finally:
         sandbox.stop()
     assert len(workers) == 1

@@ -24,7 +24,7 @@ both_toolchains = pytest.mark.parametrize("toolchain", ["debian", "current"])
 
 
 def assert_resolves(symbolizer, pid, report):
-    (frames,) = symbolizer.resolve(pid, [tuple(report["stack"])]).result()
+    ((frames, _),) = symbolizer.resolve(pid, [tuple(report["stack"])]).result()
     assert frames == tuple(Frame(**frame) for frame in report["frames"])
     assert len(frames) > len(report["stack"]), "io.Copy should have been inlined"
     assert find_culprit([Stack(side="read", frames=frames, weight=1)], "go") == Culprit(
@@ -43,7 +43,7 @@ def test_names_and_lines_agree_with_the_runtime(symbolizer, reporting, toolchain
     places = list(report["places"].items())[::4]
     resolved = symbolizer.resolve(pid, [(int(pc),) for pc, _ in places]).result()
     assert len(places) > 50
-    for (_, expected), frames in zip(places, resolved, strict=True):
+    for (_, expected), (frames, _) in zip(places, resolved, strict=True):
         # The runtime shortens the type arguments of a generic function.
         function = re.sub(r"\[.*\]", "[...]", frames[0].function)
         assert function == re.sub(r"\[.*\]", "[...]", expected["function"])
@@ -128,4 +128,4 @@ def test_an_eager_request_outlives_its_process(spawn):
         future = symbolizer.resolve(process.pid, [tuple(report["stack"])])
         process.kill()
         process.wait()
-        assert future.result() == [tuple(Frame(**frame) for frame in report["frames"])]
+        assert future.result()[0].frames == tuple(Frame(**frame) for frame in report["frames"])

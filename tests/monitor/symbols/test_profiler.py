@@ -38,7 +38,7 @@ def subject(pid, addresses, path=Path.BOUNCED, number=1):
         source=Kind.FILE,
         target=Kind.SOCKET,
         port=80,
-        addresses=tuple(addresses),
+        stack=tuple(addresses),
         bytes=MIB,
         path=path,
     )
@@ -58,7 +58,7 @@ def note(stacks):
 
 @pytest.fixture
 def program():
-    return build_c("backtrace", "-fno-omit-frame-pointer", "-static")
+    return build_c("backtrace", "-static")
 
 
 def test_a_timeout_is_reported_as_one_and_is_not_final(reporting, program, monkeypatch):
@@ -105,7 +105,7 @@ def test_fast_calls_neither_crowd_out_a_copy_nor_go_ahead_of_it(reporting, progr
         urgent = symbolizer.resolve(pid, [addresses])
         urgent.add_done_callback(lambda _: ahead.append(sum(f.done() for f in waiting)))
         os.kill(worker, signal.SIGCONT)
-        assert urgent.result()[0] and all(future.result() for future in waiting)
+        assert urgent.result()[0].frames and all(future.result() for future in waiting)
         assert ahead[0] <= 1 < len(waiting)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from fastpath.monitor.symbols import sandbox
+from fastpath.monitor.symbols.frames import Named
 from fastpath.monitor.symbols.symbolizer import MAX_QUEUED, BinaryInfo, Symbolizer
 from tests.support.programs import wait_for
 
@@ -64,7 +65,7 @@ def test_a_dead_worker_is_replaced(started):
     symbolizer, worker, announced = started
     os.kill(worker, signal.SIGKILL)
     wait_for(lambda: not symbolizer.pids(), "the worker to die")
-    assert symbolizer.resolve(ME, [(code_address(),)]).result()[0]
+    assert symbolizer.resolve(ME, [(code_address(),)]).result()[0].frames
     assert len(announced) == 2
     assert not any(symbolizer.dropped().values())
 
@@ -74,7 +75,7 @@ def test_an_overrun_is_cut_short_and_counted(started, spawn, monkeypatch):
     os.kill(worker, signal.SIGSTOP)
     with monkeypatch.context() as patch:
         patch.setattr(sandbox, "REQUEST_SECONDS", 0.1)
-        ((frame,),) = symbolizer.resolve(ME, [(code_address(),)]).result()
+        (frame,) = symbolizer.resolve(ME, [(code_address(),)]).result()[0].frames
     assert frame.function is None
     assert symbolizer.dropped()["symbols_timed_out"] == 1
     assert symbolizer.inspect(spawn(["sleep", "60"]).pid).result().build_id
@@ -97,5 +98,5 @@ def test_a_vanished_process_is_unknown(symbolizer, spawn):
     process = spawn(["true"])
     process.wait()
     assert symbolizer.inspect(process.pid).result() == BinaryInfo()
-    assert symbolizer.resolve(process.pid, [(1, 2), (3,)]).result() == [(), ()]
+    assert symbolizer.resolve(process.pid, [(1, 2), (3,)]).result() == [Named(), Named()]
     assert symbolizer.dropped()["symbols_process_gone"] == 1

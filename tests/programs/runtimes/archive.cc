@@ -15,11 +15,11 @@ template <int Size> struct Sender {
 
 	[[gnu::always_inline]] inline bool step(char *buffer)
 	{
-		ssize_t count = read(source, buffer, Size);
-		return count > 0 && write(target, buffer, count) == count;
+		ssize_t count = read(source, buffer, Size); // read
+		return count > 0 && write(target, buffer, count) == count; // write
 	}
 
-	[[gnu::noinline]] void pump() // pump
+	[[gnu::noinline]] void pump()
 	{
 		std::vector<char> buffer(Size);
 		while (step(buffer.data())) {
