@@ -127,6 +127,7 @@ class Guard(IntEnum):
     CALLS = 0
     SUBMISSIONS = 1
     COMPLETIONS = 2
+    PROCESSES = 3
 
 
 class Member(IntEnum):

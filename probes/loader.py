@@ -10,7 +10,8 @@ from typing import Literal
 from fastpath.probes.abi import Drop, Limits
 from fastpath.probes.btf import Types, require_btf
 from fastpath.probes.compiler import Build, compile_probes
-from fastpath.probes.engines import Cost, Engine, engine_for
+from fastpath.probes.engines import engine_for
+from fastpath.probes.engines.base import Cost, Engine
 from fastpath.probes.errors import EngineError, ProbeError
 from fastpath.probes.features import Features, detect
 from fastpath.probes.library import load_bcc, release_compiler_memory
@@ -172,7 +173,7 @@ class Probes:
             stack.callback(self._reader.close)
             self._engine = engine_for(name, features)(self._build, types)
             stack.callback(self._engine.close)
-            self._engine.follow_processes(by_cgroup=bool(self.scope.cgroups))
+            self._engine.follow_processes(self.scope)
             self._filter = Filter(self._build.module, self.scope)
             for pid in self.scope.pids:
                 self._filter.watch(pid)

@@ -16,7 +16,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the long suites")
-    parser.addoption("--engine", default="tracepoint", help="of the probes that tests/probes share")
+    parser.addoption("--engine", default="auto", help="of the probes that tests/probes share")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -41,19 +41,6 @@ static __always_inline void mark_unseen(struct caller *caller, u32 reason)
 	}
 }
 
-/* The kernel counts the runs that it skips. These are the others, so that a share can be given. */
-BPF_PERCPU_ARRAY(guarded_runs, u64, GUARDS);
-
-static __always_inline void count_run(u32 guard)
-{
-#if PREEMPTIBLE
-	u64 *runs = guarded_runs.lookup(&guard);
-
-	if (runs)
-		++*runs;
-#endif
-}
-
 /*
  * Which of a CPU's scratch rooms is this program's. The kernel lets one task at a time into a
  * program on each CPU, until its last tail call returns, even if that task is preempted. But one

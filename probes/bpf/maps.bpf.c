@@ -213,3 +213,16 @@ static __always_inline void drop(u32 cause, u64 amount)
 	if (count)
 		add(*count, amount);
 }
+
+/* The kernel counts the runs that it skips. These are the others, so that a share can be given. */
+BPF_PERCPU_ARRAY(guarded_runs, u64, GUARDS);
+
+static __always_inline void count_run(u32 guard)
+{
+#if PREEMPTIBLE
+	u64 *runs = guarded_runs.lookup(&guard);
+
+	if (runs)
+		++*runs;
+#endif
+}

@@ -181,6 +181,7 @@ static __always_inline void retire(u64 task, u64 execs_ago)
 
 int on_exec(struct bpf_raw_tracepoint_args *ctx)
 {
+	count_run(GUARD_PROCESSES);
 	retire(ctx->args[0], 1);
 	return 0;
 }
@@ -190,6 +191,7 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 	u64 task = ctx->args[0];
 	u32 pid;
 
+	count_run(GUARD_PROCESSES);
 	if (live_threads(task))
 		return 0;
 

@@ -75,6 +75,7 @@ int on_fork(struct bpf_raw_tracepoint_args *ctx)
 	u64 parent = ctx->args[0], child = ctx->args[1];
 	u32 member, pid;
 
+	count_run(GUARD_PROCESSES);
 	if (peek(u32, child + task_struct__pid) != peek(u32, child + task_struct__tgid))
 		return 0; /* only a thread */
 

@@ -136,7 +136,7 @@ def killed():
     if child := os.fork():
         os.waitpid(child, 0)
         return record("killed", {"pid": child, "owners": kprobe_owners()})
-    engines._MAXACTIVE = 64
+    engines.kprobes._MAXACTIVE = 64
     probes = Probes(Scope(cgroups=(str(CGROUP),)), "kprobe")
     record("cgroup", follow_a_cgroup(probes))
     CGROUP.mkdir()

@@ -29,7 +29,7 @@ def selection(series, engine):
     if (series, engine) == ("7", "kprobe"):
         wanted += ["32_bit_call"]
     if series == "5.10":
-        unwanted += ["mptcp"]  # Debian built it without
+        unwanted += ["mptcp", "dispatched"]  # which it lacks
     else:
         wanted += ["test_io_uring"]
     return f"({' or '.join(wanted)}) and not ({' or '.join(unwanted)})"
@@ -38,7 +38,7 @@ def selection(series, engine):
 @pytest.mark.parametrize("engine", ["tracepoint", "kprobe", "fexit"])
 @pytest.mark.parametrize("series", ["5.10", *SERIES])
 def test_they_pass(tmp_path, series, engine):
-    for name in ("mover", "ringer", "sandboxed"):
+    for name in ("mover", "ringer"):
         build_mover(name)
     for linking in ("-static", "-pie"):
         build_stacked(linking)
