@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fastpath.monitor.diagnosis import compression
 from fastpath.monitor.diagnosis.catalogue.cause import NOT_FAST, RELAYS, SAVES, SENDS, Cause, always
 from fastpath.monitor.diagnosis.facts import Facts
-from fastpath.monitor.diagnosis.runtimes import python
+from fastpath.monitor.diagnosis.runtimes import python, timed
 
 _RANGES = (
     "Let nginx in front answer ranges, with `X-Accel-Redirect`. Or seek the file yourself, set "
@@ -52,6 +52,12 @@ def _is_own_copy(facts: Facts) -> bool:
 
 def _lacks_asyncios_loop(facts: Facts) -> bool:
     return not python.is_in(facts, r"/asyncio/base_events\.py:\S+")
+
+
+def _may_run_another_loop(facts: Facts) -> bool:
+    if not timed.samples(facts.stacks):
+        return not _may_be_wsgi(facts)
+    return python.is_in(facts, r"/(asyncio|aiohttp|uvloop)/\S+") and _lacks_asyncios_loop(facts)
 
 
 def _aiohttp_falls_back(facts: Facts) -> bool:
@@ -130,8 +136,7 @@ CAUSES = (
         "python-send-loop",
         "the file is read into Python and written out unchanged",
         "Give socket.sendfile or loop.sendfile the real file, or a wrapper with a fileno method.",
-        ["bounced"],
-        SENDS,
+        routes=SENDS,
         evidence=lambda facts: _is_own_copy(facts) and not _may_be_wsgi(facts),
         hint=lambda facts: not _may_be_wsgi(facts),
     ),
@@ -141,7 +146,7 @@ CAUSES = (
         "Serve the files on asyncio's own loop.",
         routes=SENDS,
         evidence=_aiohttp_falls_back,
-        hint=lambda facts: not _may_be_wsgi(facts) and _lacks_asyncios_loop(facts),
+        hint=_may_run_another_loop,
     ),
     Cause(
         "python-relay",
