@@ -118,6 +118,8 @@ def test_a_move_to_mmap_has_figures_and_no_ratio(incidents, page, visit):
     expect(worst).to_contain_text(re.compile(r"from memory100%.*B\d"))  # its baseline, and calls
     visit(f"alerts/{incidents.alert('mapped').id}")
     expect(tile(page, "Left the fast path")).to_contain_text(re.compile(r"\d%.*from memory"))
+    expect(region(page, "Possible causes")).to_contain_text(re.compile("Check whether.*mmap"))
+    expect(region(page, "The fix")).to_have_count(0)
 
 
 def test_after_a_rollback_both_stacks_show_and_the_pair_holds(incidents, page, visit):

@@ -10,7 +10,7 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from fastpath.monitor.config.validation import OWN_LABELS
-from fastpath.monitor.records import Culprit, Diagnosis, Evidence
+from fastpath.monitor.records import Culprit, Diagnosis, Evidence, PossibleCause
 from tests.support.programs import ROOT
 from tests.support.records import T0, alert
 
@@ -85,6 +85,17 @@ def test_the_diagnosis_is_passed_on_with_why_there_is_no_culprit(pipeline, recei
     notes = receiver.alerts()[0]["annotations"]
     assert notes["description"] == "It bounces.\nCopier: 32 KiB\nCost: 3x"
     assert notes["culprit"] == "no symbols"
+
+
+@pytest.mark.parametrize("kind", ["webhook", "slack"])
+def test_possible_causes_are_told_apart_from_a_fix(pipeline, receiver, kind):
+    checks = [PossibleCause(id=word, check=f"Check whether {word}.") for word in ("one", "two")]
+    diagnosis = Diagnosis(verdict="bouncing", summary="It bounces.", possible_causes=checks)
+    pipeline.start({"url": receiver.url, "format": kind}).notify([alert(diagnosis=diagnosis)])
+    pipeline.wait_until_delivered()
+    body = json.dumps(receiver.bodies)
+    assert re.search(r"[Pp]ossible.causes\W+Check whether one\.(\\n| )Check whether two", body)
+    assert not re.search(r'"fix"|Fix:', body)
 
 
 def test_the_specifications_library_verifies_the_signature(pipeline, receiver):
