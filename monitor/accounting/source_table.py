@@ -19,6 +19,11 @@ def source_of(group: SourceGroup) -> Source:
     return Source(group.kind, group.path, group.ending, group.small)
 
 
+def family_of(source: Source | SourceGroup, groups: Iterable[SourceGroup]) -> list[SourceGroup]:
+    kind, ending, small = source.kind, source.ending, source.small
+    return [g for g in groups if g.ending == ending and g.small == small and g.kind == kind]
+
+
 def group_of(source: Source, fast: float, copied: float, samples: int = 0) -> SourceGroup:
     """One reading's."""
     kind, path, ending, small = source

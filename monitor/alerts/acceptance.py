@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
-from fastpath.monitor.accounting.source_table import SourceTable, source_of
+from fastpath.monitor.accounting.source_table import SourceTable, family_of, source_of
 from fastpath.monitor.accounting.usage import Usage
 from fastpath.monitor.baselines.last_good import with_last_good
 from fastpath.monitor.baselines.lenders import moved
@@ -100,7 +100,7 @@ def _lower(old: TrafficModel, shown: Observed) -> list[SourceGroup]:
         if source_of(group) in shown.sources.groups:
             continue
         kind = [other for other in groups if other.kind == group.kind]
-        family = [other for other in kind if source_of(other).family == source_of(group).family]
+        family = family_of(group, kind)
         near = old.nearest(source_of(group), family or kind, readings=1) if kind else group
         if near.accepted and near.travels != "fast" and near.ratio < group.ratio:
             group.ratio, group.variance, group.accepted = near.ratio, near.variance, True

@@ -7,7 +7,13 @@ from typing import NamedTuple
 from msgspec import structs
 
 from fastpath.monitor.accounting.outlets import CopierKey
-from fastpath.monitor.accounting.source_table import SourceTable, group_of, pooled, source_of
+from fastpath.monitor.accounting.source_table import (
+    SourceTable,
+    family_of,
+    group_of,
+    pooled,
+    source_of,
+)
 from fastpath.monitor.accounting.sources import MEMORY, UNKNOWN, Source
 from fastpath.monitor.records import Baseline, Copier, SourceGroup, Travel, travel_of
 
@@ -46,15 +52,7 @@ class TrafficModel:
         self.copiers = {_key(each): each.rate * self.seconds for each in copiers if each.share}
         stored = map(structs.replace, record.sources)
         self.sources = SourceTable(stored if record.sources else self._of_totals(copiers))
-
-    @property
-    def fast_rate(self) -> float:
-        return sum(group.weight * group.ratio for group in self.sources) / self.seconds
-
-    @property
-    def fast_share(self) -> float:
-        """Of all the outlet's bytes, generated ones too."""
-        return self.fast_rate * self.seconds / (sum(g.weight for g in self.sources) or 1)
+        self.fast_share = self._fast_share()  # of all the outlet's bytes, when it was last stored
 
     def knows(self, copier: CopierKey) -> bool:
         """A chunk of 0 stands for any."""
@@ -69,7 +67,7 @@ class TrafficModel:
         own = self.group(source)
         if own and own.readings >= SETTLED_READINGS:
             return Expectation(own.ratio, math.sqrt(own.variance), own, young=False)
-        family = [g for g in self.sources if source_of(g).family == source.family]
+        family = family_of(source, self.sources)
         if not family:
             return None
         # Where some folders go both ways, the others may only have been lucky so far.
@@ -112,6 +110,7 @@ class TrafficModel:
 
     def stored(self) -> Baseline:
         """Brings the record up to date."""
+        self.fast_share = self._fast_share()
         whole = sum(group.weight for group in self.sources) or 1
         fast = [group for group in self.sources if group.travels != "copied"]
         self.record = structs.replace(
@@ -127,6 +126,9 @@ class TrafficModel:
             ],
         )
         return self.record
+
+    def _fast_share(self) -> float:
+        return pooled(self.sources).ratio if self.sources else 0.0
 
     def _learn(self, more: SourceGroup, deployment: int) -> None:
         known = self.group(source_of(more))

@@ -24,14 +24,16 @@ class _Sighting:
 
 
 class Sightings:
-    """Time is counted in readings with traffic, so an idle night is no pause."""
+    """An absence is counted in readings with traffic, so an idle night is none."""
 
     def __init__(self, model: TrafficModel) -> None:
         self._model = model
         self._reading = 0
         self._outlet = _Sighting(0)
         self._seen: dict[Source, _Sighting] = {}
+        self._untaught: set[Source] = set()
         self._copiers: set[CopierKey] = set()
+        self.deficit = 0.0  # by how much would-be stand-ins have fallen short during this absence
 
     @property
     def absence(self) -> int:
@@ -42,7 +44,7 @@ class Sightings:
     def all_gone(self) -> bool:
         return self.absence > self._model.longest_pause
 
-    def note(self, traffic: Traffic) -> None:
+    def note(self, traffic: Traffic, seconds: float) -> None:
         self._reading += 1
         fast = weight = 0.0
         for source, portion in traffic.items():
@@ -50,9 +52,13 @@ class Sightings:
             weight += (own := portion.fast + portion.copied)
             self._copiers.update(key._replace(exemption=None) for key in portion.copies)
             if group := self._model.group(source):
-                sighting = self._seen.setdefault(source_of(group), _Sighting(group.ratio))
+                self._untaught.add(known := source_of(group))
+                sighting = self._seen.setdefault(known, _Sighting(group.ratio))
                 self._add(sighting, portion.fast, own, group.ratio)
-        self._add(self._outlet, fast, weight, self._model.fast_share if fast < weight else 0)
+        self._add(self._outlet, fast, weight, self._model.fast_share)
+        if not self.absence:
+            # An idle spell is a pause too: other traffic could have filled it.
+            self._outlet.pause, self.deficit = max(self._outlet.pause, round(seconds) - 1), 0.0
 
     def is_fast_now(self, group: SourceGroup) -> bool:
         return self._last_fast(group) == self._reading
@@ -80,9 +86,11 @@ class Sightings:
         model, improved = self._model, False
         model.longest_pause = max(model.longest_pause, self._outlet.pause)
         self._outlet.pause = 0
-        self._seen = {key: seen for key, seen in self._seen.items() if key in model.sources.groups}
-        for source, seen in self._seen.items():
-            group = model.sources.groups[source]
+        groups, untaught, self._untaught = model.sources.groups, self._untaught, set()
+        if len(self._seen) > len(groups):
+            self._seen = {source: seen for source, seen in self._seen.items() if source in groups}
+        for source in untaught & groups.keys() & self._seen.keys():
+            group, seen = groups[source], self._seen[source]
             group.longest_pause, seen.pause = max(group.longest_pause, seen.pause), 0
             ratio = seen.fast / seen.weight
             gain = max(ratio - seen.expected, 0)

@@ -54,8 +54,8 @@ class Judge:
                 self.found.sources.add(source)
             elif not expected or not (own or expected.travels == "copied"):
                 newcomers[source] = self._may_stand_in(portion)
-        if suspected or any(newcomers.values()):
-            self._weigh_stand_ins({source: n for source, n in newcomers.items() if n})
+        if suspected or self.sightings.all_gone or any(newcomers.values()):
+            self._weigh_stand_ins({source: n for source, n in newcomers.items() if n}, suspected)
         return self.found
 
     def _excess(self, source: Source, portion: Portion, expected: Expectation | None) -> float:
@@ -114,7 +114,7 @@ class Judge:
             n for copier, n in portion.copies.items() if self._counts(copier) and may(copier)
         )
 
-    def _weigh_stand_ins(self, newcomers: dict[Source, float]) -> None:
+    def _weigh_stand_ins(self, newcomers: dict[Source, float], suspected: bool) -> None:
         model, all_gone = self.model, self.sightings.all_gone
         fast = [group for group in model.sources if group.travels != "copied"]
         gone = [g for g in fast if all_gone or (g.samples and self.sightings.has_gone(g))]
@@ -127,6 +127,10 @@ class Judge:
         usual = sum(g.weight * (1 - g.ratio) for g in sourceless if g.kind in kinds or not kinds)
         per_reading = self.seconds / model.seconds
         excess = sum(newcomers.values()) - (usual + c.STAND_IN_SHARE * lost) * per_reading
+        if all_gone and kinds <= {"memory", "unknown"}:
+            # Generated replies come in lumps, so they must have kept up ever since.
+            excess -= self.sightings.deficit
+            self.sightings.deficit = 0.0 if suspected else max(-excess, 0.0)
         # The bound keeps a small loss from vouching for any amount of new traffic.
         self.found.excesses[STAND_INS] = excess if all_gone else min(excess, 2 * lost * per_reading)
         if excess > 0:

@@ -107,7 +107,7 @@ class Track:
         self._began, self._last = self._began or now, now
         self.instances = set(output.instances.values())
         usage = output.usage.get(self.place.route) or Usage()
-        self.sightings.note(traffic)
+        self.sightings.note(traffic, seconds)
         suspects = self._find_suspects(traffic, policy, seconds)
         self._weigh(output, traffic, suspects, usage, policy, seconds)
         if policy.min_ratio:

@@ -268,7 +268,7 @@ def proftpd_with_two_slow_clients(stage):
         stage.settle()
         kill_group(process)
         process = start("off")
-        stage.fires()
+        stage.fires("FastPathLost")
     finally:
         done.set()
         kill_group(process)
