@@ -48,6 +48,10 @@ class Binary:
             return names
         return self._dwarf.frames(address, names[0].function if names else None) or names
 
+    def cost_of_lines(self, offset: int) -> int:
+        address = self._inside(offset)
+        return self._dwarf.unit_bytes(address) if address and self._dwarf else 0
+
     @property
     def lacks_go_table(self) -> bool:
         return self._build_info is not None and self._go is None

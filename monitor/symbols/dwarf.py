@@ -56,6 +56,11 @@ class Dwarf:
             file, line = _value(call, "call_file"), _value(call, "call_line")
         return tuple(frames)
 
+    def unit_bytes(self, address: int) -> int:
+        """How much `frames` may have to parse. It is 0 where that would itself take a search."""
+        offset = self._index.cu_offset_at_addr(address) if self._index else None
+        return 0 if offset is None else int(self._info.get_CU_at(offset).size)
+
     def _unit_at(self, address: int) -> Any:
         if self._index and (offset := self._index.cu_offset_at_addr(address)) is not None:
             return self._info.get_CU_at(offset)

@@ -82,10 +82,18 @@ def _add_lines(binary: Binary, request: Request, reply: Reply) -> None:
     """Debug information that is damaged or too large costs the lines, and never the names."""
     with contextlib.suppress(KeyboardInterrupt):
         signal.setitimer(signal.ITIMER_PROF, _LINES_CPU_SECONDS)
-        for number, offset in enumerate(request.offsets):
+        # The cheapest first: Rust's standard library is one unit, which can take all the time.
+        for number, offset in _by_cost(binary, request.offsets):
             with contextlib.suppress(Exception):
                 reply.symbols[number] = binary.with_lines(offset, reply.symbols[number])
         signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _by_cost(binary: Binary, offsets: list[int]) -> list[tuple[int, int]]:
+    places = list(enumerate(offsets))
+    with contextlib.suppress(Exception):
+        return sorted(places, key=lambda place: binary.cost_of_lines(place[1]))
+    return places
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ KEPT void small(void)
 {
 	char buffer[32 * KIB];
 
-	COPY(&buffer, &buffer, sizeof(buffer)); /* CAUSE small */
+	COPY(&buffer, &buffer, sizeof(buffer)); // small
 }
 
 KEPT void huge(void)

@@ -43,7 +43,9 @@ int main(int, char **arguments)
 {
 	sockaddr_in address{ AF_INET, htons(std::stoi(arguments[2])), { htonl(INADDR_LOOPBACK) } };
 	int listener = socket(AF_INET, SOCK_STREAM, 0);
+	int reuse = 1;
 
+	setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse));
 	std::signal(SIGPIPE, SIG_IGN);
 	if (bind(listener, (sockaddr *)&address, sizeof(address)) || listen(listener, 8))
 		return 1;

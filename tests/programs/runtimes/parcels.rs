@@ -56,6 +56,7 @@ fn relay(mode: &str, mut upstream: TcpStream, mut client: TcpStream) -> io::Resu
 fn main() -> io::Result<()> {
     let arguments: Vec<String> = std::env::args().collect();
     let listener = TcpListener::bind(format!("127.0.0.1:{}", arguments[2]))?;
+    std::thread::spawn(std::thread::park); // with two threads, glibc's send takes another path
     println!("ready");
     for client in listener.incoming() {
         let (mode, source) = (&arguments[1], &arguments[3]);
