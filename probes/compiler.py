@@ -22,7 +22,8 @@ _SOURCES = Path(__file__).with_name("bpf")
 _BODY = (
     *("maps", "loads", "shares", "sockets", "descriptors", "tls", "scope", "processes"),
     *("buffers", "runs", "callers", "stacks", "spans", "origins", "offers", "tallies"),
-    *("pipes", "accounting", "sandboxes", "syscalls", "names", "mappings", "sources", "snapshots"),
+    *("pipes", "accounting", "sandboxes", "syscalls", "names", "mappings", "sources"),
+    *("addresses", "walks", "snapshots"),
 )
 # io_uring has its own copy of each sequel, on its own maps, since it may interrupt the other.
 _RING_COPIES = {"on_ring_spans": "on_more_spans", "on_ring_sample": "on_sample"}

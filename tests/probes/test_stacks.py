@@ -54,9 +54,10 @@ def test_a_threaded_program_is_named_through_the_c_library(flags, ledger, start)
             assert f"{copier.file}:{copier.line}" == suspects.location("small", "stacked.c")
 
 
-def test_go_is_unwound_in_the_kernel(ledger, start, tmp_path):
+@pytest.mark.parametrize("toolchain", ["debian", "current"])
+def test_go_is_unwound_in_the_kernel(toolchain, ledger, start, tmp_path):
     file = make_file(tmp_path / "file", MIB)
-    _, port = suspects.start(start, [build_go("suspect")], "reader", file)
+    _, port = suspects.start(start, [build_go("suspect", toolchain=toolchain)], "reader", file)
     suspects.download(port, b"")
     (account,) = ledger.accounts("suspect")
     assert account.stacks

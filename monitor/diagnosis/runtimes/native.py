@@ -46,7 +46,7 @@ def why_unknown(facts: Facts) -> str:
         return unresolved
     if any(s.frames[1:] and not _own(s.frames) for s in facts.stacks):
         return "none shows a function outside the standard library."
-    return "the program lacks symbols."
+    return "the program lacks symbols or unwind tables."
 
 
 def is_rust(frames: Sequence[Frame]) -> bool:
