@@ -20,6 +20,7 @@ from fastpath.probes.reader import Reader
 from fastpath.probes.readings import Reading, Runs
 from fastpath.probes.scope import Filter, Scope
 from fastpath.probes.sends import Sends
+from fastpath.probes.tables import Table
 
 _CAP_SYS_ADMIN, _CAP_PERFMON, _CAP_BPF = 1 << 21, 1 << 38, 1 << 39
 
@@ -139,6 +140,7 @@ class Probes:
     def _start(self, engine: str, portable: bool) -> None:
         types = Types()
         features = replace(detect(types), cast=None) if portable else detect(types)
+        Table.spares_kprobes = features.fprobes
         best, second = ("kprobe", "tracepoint") if features.fprobes else ("tracepoint", "kprobe")
         try:
             self._attach_best(best if engine == "auto" else engine, types, features)

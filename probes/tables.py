@@ -4,13 +4,15 @@ import ctypes
 import errno
 import mmap
 import os
-from typing import Any
+from typing import Any, ClassVar
 
 from fastpath.probes.errors import ProbeError
 from fastpath.probes.library import load_bcc
 from fastpath.probes.programs import bpf
 
 _BATCH = 512
+_FEW = 512  # entries, which may be read one by one
+_LOOKUP, _NEXT_KEY, _LOOKUP_AND_DELETE = 1, 4, 21
 _LOOKUP_BATCH, _LOOKUP_AND_DELETE_BATCH = 24, 25
 
 
@@ -63,6 +65,10 @@ class Mapped:
 class Table:
     """A hash map."""
 
+    # The kernel skips kprobes on a CPU while a task there is in a lookup, even a preempted task.
+    # A batch is in one for all its walk over the empty buckets, but a search for a key is not.
+    spares_kprobes: ClassVar[bool] = False
+
     def __init__(self, module: Any, name: str) -> None:
         table = module[name.encode()]
         self.name = name
@@ -71,6 +77,7 @@ class Table:
         self.Leaf: Any = table.Leaf
         self._fd: int = table.map_fd
         self._lib = load_bcc().lib
+        self._last_size = 0
 
     def get(self, key: Any) -> Any:
         leaf = self.Leaf()
@@ -86,31 +93,64 @@ class Table:
 
     def read(self) -> tuple[Any, Any]:
         """Every key and every value, as two ctypes arrays."""
-        return self._batches(_LOOKUP_BATCH)
+        return self._entries(_LOOKUP, _LOOKUP_BATCH)
 
     def drain(self) -> tuple[Any, Any]:
         """Like `read`, and removes what it returns."""
-        return self._batches(_LOOKUP_AND_DELETE_BATCH)
+        return self._entries(_LOOKUP_AND_DELETE, _LOOKUP_AND_DELETE_BATCH)
 
     def _key(self, key: Any) -> Any:
         return ctypes.byref(self.Key(key) if isinstance(key, int) else key)
 
-    def _batches(self, command: int) -> tuple[Any, Any]:
+    def _entries(self, single: int, batch: int) -> tuple[Any, Any]:
+        few = self._few_keys() if self.spares_kprobes and self._last_size < _FEW else None
+        keys, leaves = self._batches(batch) if few is None else self._singly(single, few)
+        self._last_size = len(keys) // ctypes.sizeof(self.Key)
+        return (
+            (self.Key * self._last_size).from_buffer(keys),
+            (self.Leaf * self._last_size).from_buffer(leaves),
+        )
+
+    def _few_keys(self) -> set[bytes] | None:
+        """None if there are many. The walk starts again when the kernel deletes its last key."""
+        key, found = self.Key(), set[bytes]()
+        request = (ctypes.c_uint64 * 3)(self._fd, 0, ctypes.addressof(key))
+        for _ in range(_FEW):
+            if not self._finds(_NEXT_KEY, request):
+                return found
+            found.add(bytes(key))
+            request[1] = ctypes.addressof(key)
+        return None
+
+    def _singly(self, command: int, wanted: set[bytes]) -> tuple[bytearray, bytearray]:
+        key, leaf = self.Key(), self.Leaf()
+        keys, leaves = bytearray(), bytearray()
+        request = (ctypes.c_uint64 * 3)(self._fd, *map(ctypes.addressof, (key, leaf)))
+        for raw in wanted:
+            ctypes.memmove(ctypes.byref(key), raw, len(raw))
+            if self._finds(command, request):
+                keys += raw
+                leaves += bytes(leaf)
+        return keys, leaves
+
+    def _finds(self, command: int, request: Any) -> bool:
+        failed = bpf(command, request)
+        if failed and (code := ctypes.get_errno()) != errno.ENOENT:
+            raise ProbeError(
+                f"cannot read the {self.name} map ({os.strerror(code)})", "run `fastpath doctor`."
+            )
+        return not failed
+
+    def _batches(self, command: int) -> tuple[bytearray, bytearray]:
         key_room, leaf_room = (self.Key * _BATCH)(), (self.Leaf * _BATCH)()
         keys, leaves = bytearray(), bytearray()
-        cursor, total = ctypes.c_uint32(), 0
+        cursor = ctypes.c_uint32()
         batch = _Batch(None, *map(ctypes.addressof, (cursor, key_room, leaf_room)), map=self._fd)
         while True:
             batch.count = _BATCH
-            failed = bpf(command, batch)
-            if failed and (code := ctypes.get_errno()) != errno.ENOENT:
-                raise ProbeError(
-                    f"cannot read the {self.name} map ({os.strerror(code)})",
-                    "run `fastpath doctor`.",
-                )
+            more = self._finds(command, batch)
             keys += memoryview(key_room)[: batch.count]
             leaves += memoryview(leaf_room)[: batch.count]
-            total += batch.count
-            if failed:
-                return (self.Key * total).from_buffer(keys), (self.Leaf * total).from_buffer(leaves)
+            if not more:
+                return keys, leaves
             batch.start = batch.cursor
