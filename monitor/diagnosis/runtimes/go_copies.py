@@ -95,7 +95,8 @@ class Copy(NamedTuple):
 
     @property
     def readers(self) -> list[Frame]:
-        return _wrappers(self.reads)
+        """Each of them hides the source, so the program's own come before the library's."""
+        return sorted(_wrappers(self.reads), key=is_standard)
 
     @property
     def forwarders(self) -> list[Frame]:
