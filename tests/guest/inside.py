@@ -39,14 +39,14 @@ def record(name, value):
     Path(folder, f"{name}.json").write_text(json.dumps(value))
 
 
-def accounts_of(probes, program, way, cgroup="/sys/fs/cgroup"):
+def accounts_of(probes, program, way, cgroup=None):
     ledger = Ledger(probes)
-    join = f'echo 0 >{cgroup}/cgroup.procs && exec "$@"'
-    subprocess.run(["sh", "-c", join, "sh", program, *way.split()], check=True, input=b"")
+    join = ["sh", "-c", f'echo 0 >{cgroup}/cgroup.procs && exec "$@"', "sh"] if cgroup else []
+    subprocess.run([*join, program, *way.split()], check=True, input=b"")
     return ledger.accounts(Path(program).name), ledger.dropped()
 
 
-def move(probes, way, cgroup="/sys/fs/cgroup", program=mover):
+def move(probes, way, cgroup=None, program=mover):
     accounts, dropped = accounts_of(probes, program, way, cgroup)
     return {"delivered": total(accounts), "dropped": dropped}
 

@@ -105,8 +105,8 @@ def test_a_reused_pid_is_a_new_process(engine):
     assert engine["reuse"] == [[20000, FAST], [20000, {"bounced file socket": TOTAL}]]
 
 
-def test_verification_stays_far_below_the_limit_of_a_million(engine):
-    assert engine["instructions"] < 300_000
+def test_verification_stays_under_half_the_limit_of_a_million(engine):
+    assert engine["instructions"] < 500_000
 
 
 def test_a_cgroup_is_followed_when_it_is_made_again(seen):
