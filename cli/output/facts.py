@@ -16,9 +16,12 @@ def labelled(facts: Iterable[Fact]) -> list[str]:
 def evidence(alert: Alert) -> list[Fact]:
     """What changed, who is at fault, and the fix."""
     culprit, diagnosis = alert.evidence.culprit, alert.diagnosis
+    changed = alert.evidence.what_changed
     return [
         *(("Source", source.describe()) for source in alert.evidence.sources),
         ("Changed", ", ".join(alert.evidence.changed)),
+        *(changed.describe() if changed else ()),
+        ("Last good", changed and changed.last_good.describe()),
         ("Copier", diagnosis and diagnosis.copier),
         ("Cost", diagnosis and diagnosis.cost),
         ("Stacks", diagnosis and diagnosis.stack_note),

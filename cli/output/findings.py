@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from fastpath.monitor.accounting.chunks import Chunks
 from fastpath.monitor.accounting.source_names import PortSources
 from fastpath.monitor.accounting.usage import sum_of
+from fastpath.monitor.diagnosis.changes import what_changed
 from fastpath.monitor.diagnosis.cost import cpu_ms_per_gib
 from fastpath.monitor.diagnosis.symptoms import BULK_BYTES
 from fastpath.monitor.diagnosis.verdicts import Before, diagnose
@@ -16,16 +17,19 @@ from fastpath.monitor.inventory.inventory import Inventory
 from fastpath.monitor.inventory.services import LiveService
 from fastpath.monitor.records import (
     BlindSpot,
+    Build,
     Bytes,
     Change,
     Diagnosis,
     Flow,
     FlowKey,
+    Release,
     Runtime,
     SourceShare,
     Stack,
     Syscall,
     Tls,
+    WhatChanged,
 )
 from fastpath.monitor.symbols.stack_table import StackTable
 from fastpath.monitor.views.summaries import process_view
@@ -54,6 +58,13 @@ class Finding(Struct, kw_only=True):
     fast_stacks: list[Stack] = []
     sending: bool = False  # a blocking fast call had not returned
     sources: list[SourceShare] = []  # of each port, the heaviest first
+    started_at: float | None = None
+    build: Build | None = None
+    what_changed: WhatChanged | None = None  # since the run that it was compared with
+
+    @property
+    def release(self) -> Release:
+        return Release(started_at=self.started_at, build=self.build)
 
 
 @dataclass
@@ -120,7 +131,8 @@ def diagnosed(
         tls=_tls(finding),
         regressed=regressed,
     )
-    return structs.replace(finding, diagnosis=diagnosis)
+    changed = what_changed(good.release, finding.release, diagnosis.culprit) if good else None
+    return structs.replace(finding, diagnosis=diagnosis, what_changed=changed)
 
 
 def _tls(finding: Finding) -> Tls | None:
@@ -182,6 +194,8 @@ def _finding(
         runtime=record.runtime,
         toolchain=record.toolchain,
         build_id=record.build_id,
+        started_at=record.started_at,
+        build=record.build,
         ratio=usage.ratio,
         bytes=usage.bytes,
         chunk_bytes=chunks.most_common,

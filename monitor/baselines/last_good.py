@@ -1,13 +1,14 @@
-"""What a baseline keeps of its last good deployment: its ratio, its cost and its stacks. Pure."""
+"""What a baseline keeps of its last good deployment: its release, ratio, cost and stacks. Pure."""
 
 from collections import Counter
 
 from msgspec import structs
 
 from fastpath.monitor.accounting.usage import Usage
-from fastpath.monitor.baselines.places import POOL, Place
+from fastpath.monitor.baselines.places import POOL, Place, deployment_number
 from fastpath.monitor.inventory.deployments import LiveDeployment
-from fastpath.monitor.records import Baseline, Bytes, Stack, ratio_of
+from fastpath.monitor.inventory.services import LiveService
+from fastpath.monitor.records import Baseline, Bytes, Release, Stack, ratio_of
 from fastpath.monitor.symbols.stack_table import StackTable
 
 MAX_STACKS_A_KIND = 12
@@ -26,9 +27,20 @@ def with_last_good(
         rate=Bytes(*(round(count / seconds) for count in structs.astuple(usage.bytes))),
         cpu_ms_per_gib=usage.cpu_ms_per_gib or old.cpu_ms_per_gib,
         toolchain=deployment.record.toolchain,
+        release=deployment.record.release,
         tls=deployment.tls.get(old.port),
         stacks=_kept_stacks(deployment, Place.of(old), old.stacks, with_copiers),
     )
+
+
+def last_good(baseline: Baseline, service: LiveService) -> Release | None:
+    """The deployment's own record comes first, since a version may have been marked late."""
+    if deployment := service.deployment(baseline.deployment_id):
+        return deployment.record.release
+    number = deployment_number(baseline) or None  # another service's number means nothing here
+    if baseline.release:
+        return structs.replace(baseline.release, number=number)
+    return Release(number=number) if number else None
 
 
 def usual_ratio(baseline: Baseline) -> float:
@@ -43,7 +55,7 @@ def essence(baseline: Baseline) -> object:
     """What a crash must not lose."""
     travel = {(group.ending, group.travels) for group in baseline.sources}
     copiers = {(copier.route, copier.how, copier.chunk_bytes) for copier in baseline.copiers or ()}
-    identity = baseline.deployment_id, baseline.proved_by, baseline.accepted
+    identity = baseline.deployment_id, baseline.proved_by, baseline.accepted, baseline.release
     return identity, travel, copiers, bool(baseline.stacks)
 
 

@@ -12,6 +12,7 @@ from fastpath.monitor.baselines.places import POOL
 from fastpath.monitor.detection.evidence import Observed
 from fastpath.monitor.detection.tracks import Case
 from fastpath.monitor.diagnosis import answers
+from fastpath.monitor.diagnosis.changes import since_last_good
 from fastpath.monitor.diagnosis.cost import cores_wasted
 from fastpath.monitor.diagnosis.facts import Before
 from fastpath.monitor.records import (
@@ -110,6 +111,7 @@ def _answer(case: Case, now: float) -> Answer:
         else "new_copier",
         share=round(min(shown.blamed.total() / whole, 1.0), 4),
         sources=_sources(shown, whole, port) if _can_name_sources(case) else [],
+        what_changed=since_last_good(before, track.service, deployment, diagnosis),
     )
     return Answer(case, evidence, diagnosis, blamed[0].route if blamed else None, now)
 

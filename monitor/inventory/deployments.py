@@ -67,7 +67,7 @@ class LiveDeployment:
         self.origins[image] = old.origins.pop(image)
         record.changed, record.runtime = ["reload"], before.runtime
         record.build_id, record.toolchain = before.build_id, before.toolchain
-        record.image = before.image
+        record.image, record.build = before.image, before.build
 
     def note_activity(self, activity: Activity) -> None:
         self.record.read_bytes += activity.read_bytes
@@ -108,6 +108,7 @@ class LiveDeployment:
     def note_binary(self, binary: BinaryInfo) -> None:
         record = self.record
         record.build_id, record.toolchain = binary.build_id, binary.toolchain
+        record.build = binary.build
         record.runtime = "go" if binary.is_go else record.runtime or "native"
 
     def note_runtime(self, runtime: Runtime) -> None:

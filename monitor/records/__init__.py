@@ -5,6 +5,7 @@ come from watched processes and are untrusted. Fields are only ever added, with 
 """
 
 from fastpath.monitor.records.alerts import Alert, AlertName, Evidence, Resolution
+from fastpath.monitor.records.changes import Build, FileChange, ModuleChange, Release, WhatChanged
 from fastpath.monitor.records.deliveries import (
     AlertDetail,
     Attempt,
@@ -84,6 +85,7 @@ __all__ = [
     "Attempt",
     "Baseline",
     "BlindSpot",
+    "Build",
     "Bytes",
     "Change",
     "ChunkCount",
@@ -94,12 +96,14 @@ __all__ = [
     "Deployment",
     "Diagnosis",
     "Evidence",
+    "FileChange",
     "Flow",
     "FlowKey",
     "Frame",
     "Group",
     "History",
     "MapUsage",
+    "ModuleChange",
     "Opportunity",
     "Order",
     "Overview",
@@ -109,6 +113,7 @@ __all__ = [
     "PossibleCause",
     "Process",
     "ReceiverStatus",
+    "Release",
     "Resolution",
     "Role",
     "Route",
@@ -133,6 +138,7 @@ __all__ = [
     "WaitingMark",
     "WasteCause",
     "WasteReport",
+    "WhatChanged",
     "copied_share",
     "per_gib",
     "ratio_of",

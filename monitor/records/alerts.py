@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from fastpath.monitor.records.changes import WhatChanged
 from fastpath.monitor.records.diagnosis import Culprit, Diagnosis
 from fastpath.monitor.records.services import Change
 from fastpath.monitor.records.sources import SourceShare
@@ -27,6 +28,7 @@ class Evidence(Struct, kw_only=True):
     signal: Literal["new_copier", "displacement", "minimum"] | None = None
     share: float | None = None  # of the outlet's weight that regressed
     sources: list[SourceShare] = []  # those that regressed, the heaviest first
+    what_changed: WhatChanged | None = None  # since the last good deployment
 
 
 class Alert(Struct, kw_only=True):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from fastpath.monitor.records.changes import Build, Release
 from fastpath.monitor.records.diagnosis import Diagnosis, Runtime, Stack, Tls
 from fastpath.monitor.records.sources import SourceGroup, SourceShare
 from fastpath.monitor.records.traffic import BlindSpot, Bytes, ChunkCount, Flow, Route, Syscall
@@ -57,6 +58,17 @@ class Deployment(Struct, kw_only=True):
     image: str | None = None  # its container's
     sources: list[SourceShare] = []  # of each port, the heaviest first
     ended_at: float | None = None
+    build: Build | None = None
+
+    @property
+    def release(self) -> Release:
+        return Release(
+            number=self.number,
+            version=self.version,
+            image=self.image,
+            started_at=self.started_at,
+            build=self.build,
+        )
 
 
 class Copier(Struct, frozen=True):
@@ -97,6 +109,7 @@ class Baseline(Struct, kw_only=True):
     sources: list[SourceGroup] = []  # none where it was stored before there were any
     usual_ratio: float | None = None  # that of the last good deployment
     inherited_from: str | None = None  # the program whose port its service took over
+    release: Release | None = None  # the last good deployment, which may be forgotten by now
 
 
 class Service(Struct, kw_only=True):

@@ -5,7 +5,7 @@ import re
 from functools import cached_property
 
 from fastpath.monitor.records import Frame
-from fastpath.monitor.symbols import golang
+from fastpath.monitor.symbols import go_build, golang
 from fastpath.monitor.symbols.dwarf import Dwarf, demangle
 from fastpath.monitor.symbols.eh_frame import EhFrame
 from fastpath.monitor.symbols.elf import Elf, Function
@@ -25,7 +25,8 @@ class Binary:
         if self._build_info is None:
             rustc = _RUSTC.search(self._elf.contents(".comment") or b"")
             return BinaryInfo(self._elf.build_id(), f"rustc {rustc[1].decode()}" if rustc else None)
-        return BinaryInfo(self._elf.build_id(), golang.toolchain(self._elf, self._build_info), True)
+        toolchain, modules = golang.build_texts(self._elf, self._build_info)
+        return BinaryInfo(self._elf.build_id(), toolchain, True, go_build.parse(modules))
 
     def rule(self, offset: int) -> Rule | None:
         if (address := self._inside(offset)) is None:

@@ -13,6 +13,8 @@ _BUILD_INFO = b"\xff Go buildinf:"
 _INLINE_STRINGS = 2  # a flag in the build information, from Go 1.18 on
 _RELEASE = re.compile(rb"go1[0-9a-z.]{0,24}")
 _MAX_CANDIDATES = 16
+_SENTINEL_BYTES = 16  # on each side of the modules
+_LENGTH_BYTES = 3  # of a varint, so a text has less than 2 MiB
 
 # In words from the start of runtime.moduledata. The first two have stood still since Go 1.16.
 _NAMES, _TEXT, _GOFUNC = 1, 22, slice(38, 52)
@@ -32,20 +34,38 @@ def build_info(elf: Elf) -> int | None:
     return next(elf.search(_BUILD_INFO, writable=True), None)
 
 
-def toolchain(elf: Elf, info: int) -> str | None:
-    start: int | None = info + 33
-    if not elf.image[info + 15] & _INLINE_STRINGS:
-        header = elf.offset_of(_WORD.unpack_from(elf.image, info + 16)[0])
-        if header is None:
-            return None
-        address, length = struct.unpack_from("<QQ", elf.image, header)
-        start = elf.offset_of(address)
+def build_texts(elf: Elf, info: int) -> tuple[str | None, str]:
+    """The toolchain's release, and the text that lists the modules."""
+    if elf.image[info + 15] & _INLINE_STRINGS:
+        version, end = _inline_string(elf, info + 32)
+        modules, _ = _inline_string(elf, end)
     else:
-        length = elf.image[info + 32]
-    if start is None:
-        return None
-    release = _RELEASE.search(elf.image[start : start + min(length, 128)])
-    return release.group().decode() if release else None
+        version, modules = _string_at(elf, info + 16), _string_at(elf, info + 24)
+    release = _RELEASE.search(version[:128])
+    text = modules[_SENTINEL_BYTES:-_SENTINEL_BYTES].decode(errors="replace")
+    return release.group().decode() if release else None, text
+
+
+def _inline_string(elf: Elf, start: int) -> tuple[bytes, int]:
+    """And where it ends. Its length comes first, as a varint."""
+    length = 0
+    for index, byte in enumerate(elf.image[start : start + _LENGTH_BYTES]):
+        length |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            end = start + index + 1 + length
+            return elf.image[end - length : end], end
+    return b"", start
+
+
+def _string_at(elf: Elf, pointer: int) -> bytes:
+    header = elf.offset_of(_WORD.unpack_from(elf.image, pointer)[0])
+    if header is None:
+        return b""
+    address, length = struct.unpack_from("<QQ", elf.image, header)
+    start = elf.offset_of(address)
+    if start is None or length >> 7 * _LENGTH_BYTES:
+        return b""
+    return elf.image[start : start + length]
 
 
 def code(elf: Elf) -> GoCode | None:

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from fastpath.monitor.records import Frame
+from fastpath.monitor.records import Build, Frame
 from fastpath.monitor.symbols.failures import FailureReason
 
 MAX_MESSAGE_BYTES = 4 << 20
@@ -25,6 +25,7 @@ class BinaryInfo(Struct, frozen=True):
     build_id: str | None = None
     toolchain: str | None = None  # such as "go1.19.8" or "rustc 1.95.0"
     is_go: bool = False
+    build: Build | None = None
 
 
 class Rule(Struct, frozen=True, array_like=True):
