@@ -93,6 +93,15 @@ class State(IntEnum):
     ENDED = 2
 
 
+class Phase(IntEnum):
+    """Of a process. The files that it reads are noted until it has settled."""
+
+    SETTLED = 0
+    STARTING = 1
+    RELOADING = 2
+    RELOADING_BUSY = 3  # it serves meanwhile
+
+
 class Pool(IntEnum):
     """The maps of which each user has a share."""
 
@@ -103,6 +112,7 @@ class Pool(IntEnum):
     SIGNALS = 4
     FREED_RECORDS = 5  # only the reader adds to these, and only the programs to RECORDS
     SOURCES = 6
+    START_FILES = 7
 
 
 class Sequel(IntEnum):
@@ -112,6 +122,7 @@ class Sequel(IntEnum):
     BODY = 1
     SAMPLE = 2
     STACK = 3
+    START_FILE = 4
 
 
 class Place(IntFlag):
@@ -149,6 +160,7 @@ class Drop(IntEnum):
     SIGNALS_FULL = 8
     UNNAMED_PORTS = 9
     LOST_SOURCES = 10
+    LOST_START_FILES = 11
 
 
 class Decoding(NamedTuple):
@@ -194,6 +206,7 @@ SLOT_MASK = (1 << 20) - 1  # of a serial
 CAST_PLACEHOLDER = 0x7CA57  # no helper has this number
 # What the programs no longer reach is left this long before it is freed. One runs for microseconds.
 GRACE_SECONDS = 0.5
+STARTING_SECONDS = 120  # after which a process has settled, even if it serves nothing
 
 
 @dataclass(frozen=True)
@@ -207,6 +220,7 @@ class Limits:
     pipes: int = 16384
     stacks: int = 2048  # distinct ones between two readings
     sources: int = 16384  # distinct samples and their names, between two readings
+    start_files: int = 4096  # between two readings
     members: int = 32768
     cgroups: int = 64
     in_flight: int = 16384  # calls under way, on the kprobe engine
@@ -217,7 +231,7 @@ class Limits:
 def constants(limits: Limits) -> dict[str, int]:
     enumerations: tuple[type[IntEnum | IntFlag], ...]
     enumerations = (Role, Shape, Kind, Path, Source, Call, Unseen, Member, Drop)
-    enumerations += (Trait, Tls, State, Pool, Sequel, Place, Form, Guard)
+    enumerations += (Trait, Tls, State, Pool, Sequel, Place, Form, Guard, Phase)
     return {
         **{
             f"{enumeration.__name__.upper()}_{name}": int(value)
@@ -241,6 +255,7 @@ def constants(limits: Limits) -> dict[str, int]:
         "DROP_CAUSES": len(Drop),
         "CGROUP_PATH_BYTES": CGROUP_PATH_BYTES,
         "NAME_BYTES": 256,
+        "STARTING_SECONDS": STARTING_SECONDS,
         "STACK_WORDS": 256,
         "PORT_BITS": 14,
         "RUN_BITS": 13,

@@ -26,6 +26,9 @@ class Board:
         _store(self._memory, self._layout.strata.offset, _PERIOD.pack(strata))
         _store(self._memory, self._layout.reading.offset, _PERIOD.pack(self._reading))
 
+    def note_files_since(self, time: float) -> None:
+        _store(self._memory, self._layout.files_since_ns.offset, _SHARE.pack(int(time * 1e9)))
+
     def next_period(self) -> None:
         self.period = (self.period + 1) % (1 << 32)
         _store(self._memory, self._layout.period.offset, _PERIOD.pack(self.period))

@@ -28,7 +28,7 @@ _LAYOUTS = {
     **dict.fromkeys((_STRUCT, _UNION, 15, 19), (0, 3)),  # also sections and 64-bit enumerations
 }
 # file__f_inode is a member's offset, and sizeof__upid a structure's size.
-_REFERENCE = r"\b[a-z][a-z0-9_]*[a-z0-9]__[a-z][a-z0-9_]*\b"
+_REFERENCE = r"\b[a-z][a-z0-9_]*[a-z0-9]__(?:__)?[a-z][a-z0-9_]*\b"
 
 
 def require_btf() -> None:

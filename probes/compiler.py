@@ -23,7 +23,7 @@ _BODY = (
     *("maps", "loads", "shares", "sockets", "descriptors", "tls", "scope", "processes"),
     *("buffers", "runs", "callers", "stacks", "spans", "origins", "offers", "tallies"),
     *("pipes", "accounting", "sandboxes", "syscalls", "names", "mappings", "sources"),
-    *("addresses", "walks", "snapshots"),
+    *("addresses", "walks", "snapshots", "start_files"),
 )
 # io_uring has its own copy of each sequel, on its own maps, since it may interrupt the other.
 _RING_COPIES = {"on_ring_spans": "on_more_spans", "on_ring_sample": "on_sample"}

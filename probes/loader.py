@@ -89,6 +89,10 @@ class Probes:
         self._filter.refresh()
         return self._reader.read()
 
+    def note_files_since(self, time: float | None) -> None:
+        """Report the files changed after this Unix time that programs start with, or none."""
+        self._reader.note_files_since(time)
+
     def watch(self, pid: int) -> None:
         """Add a process and its descendants, present and future, to the scope."""
         self._filter.watch(pid)

@@ -17,6 +17,7 @@ from fastpath.probes.processes import Records
 from fastpath.probes.readings import Activity, Reading, Signal, Task, TlsSign
 from fastpath.probes.sends import Sends
 from fastpath.probes.stacks import stack_sample
+from fastpath.probes.start_files import StartFiles
 from fastpath.probes.tables import Table
 from fastpath.probes.tallies import Addition, Tallies, prevailing
 
@@ -37,6 +38,7 @@ class _Seen:
     """What has been reported of a task."""
 
     pid: int
+    image: int
     cpu_ns: int | None
     active_at: float = 0.0
     task: Task | None = None  # once it is listed
@@ -54,6 +56,7 @@ class Reader:
         self._records = Records(module, self._board)
         self._tallies = Tallies(module, self._board)
         self._stacks = Table(module, "stacks")
+        self._start_files = StartFiles(module, self._board)
         self._signals = Table(module, "signals")
         layout = self._records.layout
         self._identity = slice(layout.serial.offset, layout.owner.offset)
@@ -81,10 +84,12 @@ class Reader:
             if record.serial == serial and record.state:
                 records[serial] = record
 
+        self._start_files.collect(lambda: {seen.image for seen in self._seen.values()})
         activities = []
         for serial, record in records.items():
             if found := self._compare(record, serial in ended, additions.get(serial), now):
                 found.stacks, found.sending = stacks.get(serial, []), serial in sending
+                found.start_files = self._start_files.take(record.image)
                 activities.append(found)
         for serial in ended:
             self._records.free(serial, records[serial].owner)
@@ -98,9 +103,13 @@ class Reader:
         self.usage["retired"] = len(ended), room
         self.usage["tallies"] = self._tallies.usage
         self.usage["sources"] = self._tallies.sources.usage
+        self.usage["start_files"] = self._start_files.usage
         # Last, so that a new worker never comes before the signal that it answers.
         signals = self._drain(self._signals, Pool.SIGNALS)
         return Reading(now, activities, [Signal(s.pid, s.number, at / _NS) for s, at in signals])
+
+    def note_files_since(self, time: float | None) -> None:
+        self._board.note_files_since(0 if time is None else max(time, 1))
 
     def forget(self, pid: int) -> None:
         """Drop the record of a process that has just been left out."""
@@ -124,7 +133,9 @@ class Reader:
     def _known(self, record: Any) -> _Seen:
         if (seen := self._seen.get(record.serial)) is None:
             newborn = record.started_ns / _NS >= self._read_at
-            seen = self._seen[record.serial] = _Seen(record.pid, 0 if newborn else None)
+            seen = self._seen[record.serial] = _Seen(
+                record.pid, record.image, 0 if newborn else None
+            )
         return seen
 
     def _compare(

@@ -94,6 +94,17 @@ class Signal(Struct, gc=False):
     time: float  # seconds since boot
 
 
+class StartFile(Struct, frozen=True, gc=False):
+    """A changed file that a process read as it started or reloaded. The names are untrusted."""
+
+    folders: tuple[str, ...]  # from the process's own root down; "*" was cut
+    name: str
+    changed_at: float  # its ctime, in Unix seconds
+    start: float  # when the process started or was told to reload, in seconds since boot
+    while_serving: bool = False
+    follows_old: bool = False  # the process had read a file that has not changed
+
+
 class TlsSign(Struct, frozen=True, gc=False):
     """Who encrypted most of what a task sent from a listening port since the last reading."""
 
@@ -126,6 +137,7 @@ class Activity(Struct, gc=False):
     small_file_bytes: int = 0
     tls: list[TlsSign] = []  # one a port at most, and none for a port that gave no sign
     sending: bool = False  # inside one fast call since the last reading. It is in each reading.
+    start_files: tuple[StartFile, ...] = ()  # of any process with its image; each comes once
 
 
 class Runs(Struct):

@@ -62,6 +62,7 @@ def merged(earlier: Activity, later: Activity) -> Activity:
         read_bytes=earlier.read_bytes + later.read_bytes,
         small_file_bytes=earlier.small_file_bytes + later.small_file_bytes,
         tls=later.tls or earlier.tls,
+        start_files=earlier.start_files + later.start_files,
         turns=earlier.turns + later.turns,
     )
 

@@ -48,6 +48,13 @@ struct process {
 	u32 reading; /* the last in which it added to `sources`, */
 	u32 sources; /* and how many */
 
+	/* The state of noting the files that it reads as it starts or reloads. */
+	u8 phase; /* PHASE_* */
+	bool has_old_file;
+	u32 files;
+	u64 start_ns;
+	u64 last_file;
+
 	u64 reads[SOURCES * 2]; /* bytes read, by SOURCE_*: in small calls, and in bulk */
 
 	/* Evidence of rebuffering across threads: how often a write followed a bulk read. */
@@ -117,6 +124,20 @@ struct name {
 	u64 words[NAME_BYTES / 8];
 };
 
+struct start_file_key {
+	u64 image;
+	u64 inode;
+	u64 changed_ns; /* CLOCK_REALTIME */
+};
+
+struct start_file {
+	u64 start_ns; /* when its reader started, or was told to reload */
+	u32 phase;
+	u32 follows_old; /* its reader had read a file that has not changed */
+	struct name folders;
+	char name[96];
+};
+
 struct stack_key {
 	u64 serial;
 	u16 port;
@@ -152,6 +173,7 @@ struct board {
 	u32 reading; /* it changes with each, and is never 0 */
 	u32 strata;  /* into which a tally's bytes are cut, in a reading like the last */
 	u64 secret;
+	u64 files_since_ns;  /* only files that changed later are noted; with 0, none */
 	u8 touched[RECORDS]; /* records that changed since it looked */
 };
 
@@ -177,6 +199,7 @@ BPF_HASH(odd_tallies, struct tally_key, struct tally, MAX_TALLIES);
 BPF_HASH(stacks, struct stack_key, struct snapshot, MAX_STACKS);
 BPF_HASH(sources, struct source_key, struct source, MAX_SOURCES);
 BPF_HASH(names, u64, struct name, MAX_SOURCES / 2);
+BPF_HASH(start_files, struct start_file_key, struct start_file, MAX_START_FILES);
 BPF_HASH(signals, struct signal_key, u64, MAX_SIGNALS); /* when each was last sent */
 BPF_ARRAY(drops, u64, DROP_CAUSES);
 

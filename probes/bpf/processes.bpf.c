@@ -104,6 +104,15 @@ static __always_inline struct process *vacant_record(u32 owner)
 	return process;
 }
 
+static __always_inline void enter_phase(struct process *process, struct board *board, u8 phase)
+{
+	if (!board->files_since_ns)
+		return;
+	process->start_ns = bpf_ktime_get_boot_ns();
+	process->files = process->last_file = 0;
+	process->phase = phase;
+}
+
 static __always_inline bool enrol(u64 task, u32 tgid, u64 key)
 {
 	struct process *process;
@@ -121,6 +130,7 @@ static __always_inline bool enrol(u64 task, u32 tgid, u64 key)
 	process->key = key;
 	process->pid = pid;
 	introduce(process, task);
+	enter_phase(process, board, PHASE_STARTING);
 	process->state = STATE_LIVE;
 	slot = process->serial & SLOT_MASK;
 	if (slots.insert(&key, &slot))
@@ -202,6 +212,20 @@ int on_exit(struct bpf_raw_tracepoint_args *ctx)
 	return 0;
 }
 
+static __always_inline void expect_reload(u64 task)
+{
+	u64 key = image_key(task, peek(u32, task + task_struct__tgid));
+	u32 *found = slots.lookup(&key), slot;
+	struct process *process;
+	struct board *board;
+
+	if (!found)
+		return;
+	slot = *found;
+	if ((process = processes.lookup(&slot)) && (board = the_board()))
+		enter_phase(process, board, PHASE_RELOADING);
+}
+
 /* These are how daemons are told to reload. User space knows which processes it cares about. */
 int on_signal(struct bpf_raw_tracepoint_args *ctx)
 {
@@ -221,6 +245,7 @@ int on_signal(struct bpf_raw_tracepoint_args *ctx)
 	if (!key.pid)
 		return 0;
 
+	expect_reload(ctx->args[2]);
 	now = bpf_ktime_get_boot_ns();
 	sender = owner_of(bpf_get_current_uid_gid());
 	if (!signals.lookup(&key))

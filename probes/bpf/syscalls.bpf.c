@@ -69,6 +69,31 @@ static __always_inline void account_call(struct caller *caller, struct call *cal
 	finish(caller, call);
 }
 
+/*
+ * A process has settled once it serves, so what it serves is not taken for what it started with.
+ * After that this costs one load. It does not return from a new file, and a read offers no sample.
+ */
+static __always_inline void note_start(struct caller *caller, struct call *call, s64 result)
+{
+	struct process *process = caller->process;
+	struct offers *offers;
+
+	if (process->phase == PHASE_SETTLED || result <= 0)
+		return;
+	bool sends_bulk = call->role == ROLE_WRITE && result >= BULK_BYTES;
+	bool serves = call->end.port || sends_bulk || call->role == ROLE_FAST;
+
+	if (call->end.kind == KIND_SOCKET && serves) {
+		process->phase =
+			process->phase == PHASE_STARTING ? PHASE_SETTLED : PHASE_RELOADING_BUSY;
+	} else if (call->role == ROLE_READ && call->end.kind == KIND_FILE &&
+		   call->end.inode != process->last_file && (offers = offers_of(caller->ctx))) {
+		process->last_file = call->end.inode;
+		offers->wants_stack = caller->wants_stack;
+		sequels.call(caller->ctx, SEQUEL_START_FILE);
+	}
+}
+
 static __always_inline void account(void *ctx, u64 saved, s64 result)
 {
 	WINDOW(regs, saved, REGS_WINDOW, REGS_WINDOW_BYTES);
@@ -125,5 +150,6 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 	if (result > 0 || call->role == ROLE_OPTION)
 		account_call(&caller, call, regs, how, result);
 	touch(caller.board, caller.process);
+	note_start(&caller, call, result);
 	take_samples(&caller);
 }

@@ -24,7 +24,12 @@ _GUARDS = {
     "on_ring_submit": Guard.SUBMISSIONS,
     "on_ring_complete": Guard.COMPLETIONS,
 }
-SEQUELS = {Sequel.SPANS: "on_more_spans", Sequel.SAMPLE: "on_sample", Sequel.STACK: "on_stack"}
+SEQUELS = {
+    Sequel.SPANS: "on_more_spans",
+    Sequel.SAMPLE: "on_sample",
+    Sequel.STACK: "on_stack",
+    Sequel.START_FILE: "on_start_file",
+}
 _RING_SEQUELS = {Sequel.SPANS: "on_ring_spans", Sequel.SAMPLE: "on_ring_sample"}
 
 

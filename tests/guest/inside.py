@@ -29,6 +29,7 @@ from tests.support.movements import (
 )
 from tests.support.sources import NAMED, named, sourcing
 from tests.support.stacks import CALLERS, callers
+from tests.support.start_files import files_read
 
 folder, mover, ringer, stacked, *parts = sys.argv[1:]
 CGROUP = Path("/sys/fs/cgroup/watched")
@@ -159,6 +160,7 @@ def whole_host(engine):
             "rings": rings(probes),
             "sources": sources(probes),
             "stacks": stacks(probes),
+            "start_files": files_read(probes, tempfile.mkdtemp()),
             "contended": platform.machine() == "x86_64" and contend(probes),
             "ktls": KTLS and move(probes, "ktls"),
             "runs": [runs_for(probes, os.getppid), runs_for(probes, lambda: zeros.read(1))],

@@ -23,6 +23,7 @@ from tests.support.movements import (
 from tests.support.programs import FASTPATH
 from tests.support.sources import NAMED
 from tests.support.stacks import CALLERS, build_stacked
+from tests.support.start_files import FILES_READ
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.timeout(1500)]
 
@@ -81,6 +82,10 @@ def test_bytes_read_are_exact(engine):
 
 def test_stacks_unwind(engine):
     assert engine["stacks"] == {way: [functions] for way, functions in CALLERS.items()}
+
+
+def test_the_changed_files_that_a_program_starts_with_are_named(engine):
+    assert engine["start_files"] == FILES_READ
 
 
 def test_sources_are_named(engine):

@@ -16,7 +16,7 @@ class Account:
         self.delivered, self.classes = Counter(), Counter()
         self.chunks, self.ports, self.stacks = Counter(), set(), []
         self.read, self.credited, self.tls = 0, Counter(), set()
-        self.copied = 0
+        self.copied, self.start_files = 0, []
         self.sources = defaultdict(Counter)  # the samples' weights, by path and name
         self._accountant = Accountant()
 
@@ -25,6 +25,7 @@ class Account:
         self.unseen |= activity.unseen
         self.calls = unpack_calls(activity.calls)
         self.stacks += activity.stacks
+        self.start_files += activity.start_files
         self.read += activity.read_bytes
         self.tls.update(activity.tls)
         for tally in activity.tallies:
