@@ -1,5 +1,6 @@
 """The constants that the BPF programs and their reader share. They reach C as -D flags."""
 
+import time
 from dataclasses import asdict, dataclass
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
@@ -46,6 +47,14 @@ class Source(IntEnum):
     SMALL_FILE = 0
     LARGE_FILE = 1
     SOCKET = 2
+
+
+class Ticks(IntEnum):
+    """Of the clock, by what a process spent them on. Those of deliveries are in their tallies."""
+
+    READING_FILES = 0
+    READING_SOCKETS = 1  # in bulk
+    HELPING = 2  # between calls, on threads that write to no socket
 
 
 class Call(IntEnum):
@@ -207,6 +216,7 @@ CAST_PLACEHOLDER = 0x7CA57  # no helper has this number
 # What the programs no longer reach is left this long before it is freed. One runs for microseconds.
 GRACE_SECONDS = 0.5
 STARTING_SECONDS = 120  # after which a process has settled, even if it serves nothing
+JIFFY_NS = round(time.clock_getres(6) * 1e9)  # that of CLOCK_MONOTONIC_COARSE
 
 
 @dataclass(frozen=True)
@@ -231,7 +241,7 @@ class Limits:
 def constants(limits: Limits) -> dict[str, int]:
     enumerations: tuple[type[IntEnum | IntFlag], ...]
     enumerations = (Role, Shape, Kind, Path, Source, Call, Unseen, Member, Drop)
-    enumerations += (Trait, Tls, State, Pool, Sequel, Place, Form, Guard, Phase)
+    enumerations += (Trait, Tls, State, Pool, Sequel, Place, Form, Guard, Phase, Ticks)
     return {
         **{
             f"{enumeration.__name__.upper()}_{name}": int(value)
@@ -250,6 +260,8 @@ def constants(limits: Limits) -> dict[str, int]:
         "SEQUELS": len(Sequel),
         "CAST_PLACEHOLDER": CAST_PLACEHOLDER,
         "CALL_FIELDS": len(Call),
+        "TICK_USES": len(Ticks),
+        "JIFFY_NS": JIFFY_NS,
         "PATHS": len(Path),
         "SOURCES": len(Source),
         "DROP_CAUSES": len(Drop),

@@ -27,6 +27,7 @@ class Architecture:
     seccomp_mask: int  # this and the next are of `thread_info.flags`
     emulation_mask: int
     bpf_syscall: int
+    perf_syscall: int
 
 
 ARCHITECTURES = {
@@ -48,6 +49,7 @@ ARCHITECTURES = {
         seccomp_mask=1 << 8,
         emulation_mask=1 << 6,
         bpf_syscall=321,
+        perf_syscall=298,
     ),
     "aarch64": Architecture(
         column=1,
@@ -67,6 +69,7 @@ ARCHITECTURES = {
         seccomp_mask=1 << 11,
         emulation_mask=1 << 12,
         bpf_syscall=280,
+        perf_syscall=241,
     ),
 }
 

@@ -29,6 +29,9 @@ class Board:
     def note_files_since(self, time: float) -> None:
         _store(self._memory, self._layout.files_since_ns.offset, _SHARE.pack(int(time * 1e9)))
 
+    def set_tick(self, jiffies: int) -> None:
+        _store(self._memory, self._layout.jiffies_a_tick.offset, _PERIOD.pack(jiffies))
+
     def next_period(self) -> None:
         self.period = (self.period + 1) % (1 << 32)
         _store(self._memory, self._layout.period.offset, _PERIOD.pack(self.period))

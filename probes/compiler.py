@@ -21,7 +21,7 @@ _SOURCES = Path(__file__).with_name("bpf")
 # BCC rewrites map calls in its main file only, so the parts are joined instead of included.
 _BODY = (
     *("maps", "loads", "shares", "sockets", "descriptors", "tls", "scope", "processes"),
-    *("buffers", "runs", "callers", "stacks", "spans", "origins", "offers", "tallies"),
+    *("buffers", "runs", "callers", "ticks", "stacks", "spans", "origins", "offers", "tallies"),
     *("pipes", "accounting", "sandboxes", "syscalls", "names", "mappings", "sources"),
     *("addresses", "walks", "snapshots", "start_files"),
 )

@@ -9,6 +9,7 @@ from typing import Literal
 
 from fastpath.probes.abi import Drop, Limits
 from fastpath.probes.btf import Types, require_btf
+from fastpath.probes.clock import Clock
 from fastpath.probes.compiler import Build, compile_probes
 from fastpath.probes.engines import engine_for
 from fastpath.probes.engines.base import Cost, Engine
@@ -83,6 +84,10 @@ class Probes:
     @property
     def sees_io_uring(self) -> bool:
         return self._build.features.rings is not None
+
+    @property
+    def clock(self) -> Clock:
+        return self._reader.clock
 
     def read(self) -> Reading:
         """What happened since the last call."""
@@ -175,7 +180,7 @@ class Probes:
             stack.callback(self._build.module.cleanup)
             sends = Sends(self._build, types)
             stack.callback(sends.close)
-            self._reader = Reader(self._build.module, sends, self._limits)
+            self._reader = Reader(self._build, sends, self._limits)
             stack.callback(self._reader.close)
             self._engine = engine_for(name, features)(self._build, types)
             stack.callback(self._engine.close)
@@ -185,6 +190,7 @@ class Probes:
                 self._filter.watch(pid)
             unseen = [] if self._engine.sees_earlier_calls else sends.under_way()
             self.resume()
+            self.clock.start()
             sends.advances.start_from(sends.under_way(), unseen)
             self.no_progress = sends.rejection  # why long calls count only when they return
             self._resources = stack.pop_all()

@@ -31,6 +31,7 @@ class ProgramType(Enum):
 
     KPROBE = 2, 0
     FPROBE = 2, 42
+    PERF_EVENT = 7, 0
     RAW_TRACEPOINT = 17, 0
     FEXIT = 26, 25
     ITERATOR = 26, 28

@@ -7,12 +7,15 @@ import ctypes
 import heapq
 import time
 from collections import Counter, defaultdict, deque
+from collections.abc import Container
 from dataclasses import dataclass
 from operator import sub
 from typing import Any
 
 from fastpath.probes.abi import GRACE_SECONDS, SLOT_MASK, Call, Limits, Pool, State
 from fastpath.probes.board import Board
+from fastpath.probes.clock import Clock
+from fastpath.probes.compiler import Build
 from fastpath.probes.processes import Records
 from fastpath.probes.readings import Activity, Reading, Signal, Task, TlsSign
 from fastpath.probes.sends import Sends
@@ -25,6 +28,8 @@ _ENDED = int(State.ENDED)
 _NS = 1e9
 _WORTH_LISTING = 4 << 20  # bytes read by a task that has delivered none
 _IDLE_CLOCKS = 500  # CPU clocks of idle tasks that one reading looks at
+_IDLE_CPU_NS = 10_000_000  # that an idle task has to spend to be in a reading
+_UNLISTED_SECONDS = 60  # a task's CPU time is kept for its first listing at most this long
 _CALL_BYTES = 8 * len(Call)
 
 
@@ -40,19 +45,22 @@ class _Seen:
     pid: int
     image: int
     cpu_ns: int | None
+    cpu_at: float  # when `cpu_ns` was read
     active_at: float = 0.0
     task: Task | None = None  # once it is listed
     identity: int = 0  # a hash of what `task` was made from
-    totals: tuple[int, ...] = (0,) * 5
+    totals: tuple[int, ...] = (0,) * 8
     left_out: bool = False
 
 
 class Reader:
-    def __init__(self, module: Any, sends: Sends, limits: Limits | None = None) -> None:
+    def __init__(self, build: Build, sends: Sends, limits: Limits | None = None) -> None:
+        module = build.module
         self._sends = sends
         self._most_live = (limits or Limits()).processes
         self._read_at = boot_time()
         self._board = Board(module)
+        self.clock = Clock(build, self._board)
         self._records = Records(module, self._board)
         self._tallies = Tallies(module, self._board)
         self._stacks = Table(module, "stacks")
@@ -79,7 +87,8 @@ class Reader:
         for addition in self._tallies.read():
             additions[addition.serial].append(addition)
         sending = self._sends.count(additions, now)
-        for serial in (additions.keys() | stacks.keys() | ended) - records.keys():
+        working = self._working_unheard(records.keys())
+        for serial in (additions.keys() | stacks.keys() | ended | working) - records.keys():
             record = self._records.copy(serial & SLOT_MASK)
             if record.serial == serial and record.state:
                 records[serial] = record
@@ -96,7 +105,6 @@ class Reader:
             self._disowned.pop(serial, None)
             del self._seen[serial]
         self._reclaim(now)
-        self._follow_idle_clocks(now)
 
         self._read_at, room = now, self._records.limit
         self.usage["processes"] = len(self._seen), room
@@ -121,6 +129,7 @@ class Reader:
                 self._disown(serial)
 
     def close(self) -> None:
+        self.clock.close()
         self._records.close()
         self._board.close()
 
@@ -134,7 +143,7 @@ class Reader:
         if (seen := self._seen.get(record.serial)) is None:
             newborn = record.started_ns / _NS >= self._read_at
             seen = self._seen[record.serial] = _Seen(
-                record.pid, record.image, 0 if newborn else None
+                record.pid, record.image, 0 if newborn else None, self._read_at
             )
         return seen
 
@@ -145,11 +154,13 @@ class Reader:
         seen = self._known(record)
         before = seen.cpu_ns
         after = record.cpu_ns if record.state == _ENDED else _cpu_ns(seen.pid)
-        seen.cpu_ns, seen.active_at = after, now
+        seen.active_at = now
         totals = _totals(record)
         delivers, additions = additions is not None or record.opened, additions or []
         listed = seen.task or delivers or record.unseen or totals[0] >= _WORTH_LISTING
-        read, small, bulk_files, bulk_sockets, turns = map(sub, totals, seen.totals)
+        read, small, bulk_files, bulk_sockets, turns, *ticks = map(sub, totals, seen.totals)
+        if listed or before is None or now - seen.cpu_at > _UNLISTED_SECONDS:
+            seen.cpu_ns, seen.cpu_at = after, now
         if not listed or seen.left_out:
             seen.totals = (0, *totals[1:])  # so it is listed with all that it read before
             return None
@@ -176,6 +187,8 @@ class Reader:
             read_bytes=read,
             small_file_bytes=small,
             tls=prevailing(signs) if signs else [],
+            tick_seconds=self.clock.period,
+            ticks=tuple(ticks),
         )
 
     def _disown(self, serial: int) -> None:
@@ -197,20 +210,26 @@ class Reader:
             if active_at < now:
                 self._disown(serial)
 
-    def _follow_idle_clocks(self, now: float) -> None:
-        """So that CPU time that was spent between transfers is not charged to the next one."""
+    def _working_unheard(self, heard: Container[int]) -> set[int]:
+        """Listed tasks that spend CPU time without a transfer, as when they compress a reply."""
         if not self._rota:
             self._rota.extend(self._seen)
+        working = set()
         for _ in range(min(_IDLE_CLOCKS, len(self._rota))):
-            if (seen := self._seen.get(self._rota.popleft())) and seen.active_at < now:
-                seen.cpu_ns = _cpu_ns(seen.pid)
+            seen = self._seen.get(serial := self._rota.popleft())
+            if not seen or not seen.task or serial in heard or serial in self._disowned:
+                continue
+            if (_cpu_ns(seen.pid) or 0) - (seen.cpu_ns or 0) >= _IDLE_CPU_NS:
+                working.add(serial)
+        return working
 
 
 def _totals(record: Any) -> tuple[int, ...]:
-    """Bytes read, those of small files, the bulk of files and of sockets, and turns."""
+    """Bytes read, those of small files, the bulk of files and of sockets, turns and ticks."""
     small, small_bulk, large, large_bulk, socket, socket_bulk = record.reads[:]
     read = large + large_bulk + socket + socket_bulk
-    return read, small + small_bulk, small_bulk + large_bulk, socket_bulk, record.turns
+    files = small + small_bulk, small_bulk + large_bulk
+    return read, *files, socket_bulk, record.turns, *record.ticks
 
 
 def _trimmed(calls: bytes) -> bytes:

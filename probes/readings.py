@@ -58,6 +58,9 @@ class Tally(Struct, gc=False):
     sources: list[SourceSample] = []  # `bytes` is shared out in proportion to their weights
     # Of a large or unmatched tally: what other threads had just read. A hint, not a measurement.
     read_elsewhere: list[SourceSample] = []
+    sending: int = 0  # ticks in the calls that delivered these bytes
+    working: int = 0  # ticks between the calls of a copy, on the thread that read and wrote
+    ticked: list[SourceSample] = []  # the sources of both, with ticks for weights
 
 
 # In place of a place: among `frames` the frame pointer, and among `code` arm64's link register.
@@ -138,6 +141,8 @@ class Activity(Struct, gc=False):
     tls: list[TlsSign] = []  # one a port at most, and none for a port that gave no sign
     sending: bool = False  # inside one fast call since the last reading. It is in each reading.
     start_files: tuple[StartFile, ...] = ()  # of any process with its image; each comes once
+    tick_seconds: float | None = None  # the CPU time that a tick stands for; None without a clock
+    ticks: tuple[int, ...] = (0, 0, 0)  # beside the tallies', by abi.Ticks
 
 
 class Runs(Struct):

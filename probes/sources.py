@@ -18,7 +18,8 @@ _FEWEST_STRATA = 2
 _BUDGET = 4096  # entries a reading, beyond which every tally is sampled less
 
 # A struct source_key starts with a tally's key, its half and `elsewhere`.
-_KEY, _VALUE = struct.Struct("18s6sQ"), struct.Struct("QQ")
+_KEY, _VALUE = struct.Struct("18s6sQ"), struct.Struct("QQQ")
+_TICKS = b"t"  # after a key, for the samples that are weighed by ticks
 _INET = struct.Struct("!16sH")  # both parts are as the network has them
 
 _Place = tuple[tuple[str, ...] | None, str | None]  # folders, and an upstream
@@ -61,19 +62,24 @@ class Sources:
         }
         known |= self._places  # a name may be drained one reading before a sample that found it
         fresh: _Samples = defaultdict(list)
-        for (tally, letters, digest), (weight, samples) in zip(
+        for (tally, letters, digest), (weight, samples, ticks) in zip(
             _KEY.iter_unpack(keys), _VALUE.iter_unpack(values), strict=True
         ):
-            if weight and digest in known:
-                folders, upstream = known[digest]
-                ending = _ending(letters)
+            if digest not in known:
+                continue
+            (folders, upstream), ending = known[digest], _ending(letters)
+            if weight:
                 fresh[tally].append(SourceSample(folders, ending, upstream, weight, samples))
+            if ticks:
+                fresh[tally + _TICKS].append(SourceSample(folders, ending, upstream, ticks, 0))
         self._early, self._fresh = self._fresh, fresh
         self._given_before, self._given = self._given, {}
 
     def attach(self, tally: Tally, key: bytes, unnamed: int) -> None:
         """`key` is the tally's and its half's. `unnamed` is the weight of its lost samples."""
         found = self._take(key + b"\0")
+        if tally.sending or tally.working:
+            tally.ticked = self._take(key + b"\0" + _TICKS)
         if hints := self._take(key + b"\1"):
             tally.read_elsewhere = hints
             weight, samples = sum(h.weight for h in hints), sum(h.samples for h in hints)

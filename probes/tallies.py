@@ -19,8 +19,8 @@ _MODES: dict[int, Literal["user", "kernel", "refused"]] = {
     Tls.KERNEL: "kernel",
     Tls.REFUSED: "refused",
 }
-_Totals = dict[bytes, tuple[int, int, int, int, int]]
-_NOTHING = (0, 0, 0, 0, 0)
+_Totals = dict[bytes, tuple[int, ...]]
+_NOTHING = (0,) * 7
 
 
 class Addition(NamedTuple):
@@ -81,11 +81,11 @@ class _Half:
     def _compare(self, keys: Any, values: Any, totals: _Totals) -> Iterator[Addition]:
         for key, value in zip(keys, values, strict=True):
             before = totals.get(name := bytes(key))
-            total = (value.bytes, value.calls, value.reclaimed, value.read, value.unnamed)
-            totals[name] = total
+            counts = (value.bytes, value.calls, value.reclaimed, value.read, value.unnamed)
+            totals[name] = total = (*counts, value.sending, value.working)
             if total == before:
                 continue
-            moved, calls, reclaimed, read, unnamed = before or _NOTHING
+            moved, calls, reclaimed, read, unnamed, sending, working = before or _NOTHING
             tally = Tally(
                 _PATHS[key.path],
                 _KINDS[key.source],
@@ -98,6 +98,8 @@ class _Half:
                 total[2] - reclaimed,
                 total[3] - read,
                 bool(key.traits & _INBOUND),
+                sending=total[5] - sending,
+                working=total[6] - working,
             )
             if tally.bytes:
                 self._sources.attach(tally, name + self._parity, total[4] - unnamed)

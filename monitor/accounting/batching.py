@@ -1,6 +1,7 @@
 """Gathers the counts of frequent readings into seconds, over which rebuffering is judged. Pure."""
 
 import math
+import operator
 
 from msgspec import structs
 
@@ -64,6 +65,7 @@ def merged(earlier: Activity, later: Activity) -> Activity:
         tls=later.tls or earlier.tls,
         start_files=earlier.start_files + later.start_files,
         turns=earlier.turns + later.turns,
+        ticks=tuple(map(operator.add, earlier.ticks, later.ticks)),
     )
 
 
@@ -83,6 +85,9 @@ def _summed(tallies: list[Tally]) -> list[Tally]:
                 read=old.read + t.read,
                 sources=old.sources + t.sources,
                 read_elsewhere=old.read_elsewhere + t.read_elsewhere,
+                sending=old.sending + t.sending,
+                working=old.working + t.working,
+                ticked=old.ticked + t.ticked,
             )
         )
     return list(sums.values())

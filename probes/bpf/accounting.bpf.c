@@ -63,6 +63,7 @@ static __always_inline void count_read(struct caller *caller, struct call *call)
 	else if (call->end.kind != KIND_FILE)
 		return;
 	add(process->reads[bounded(2 * source + bulk, 2 * SOURCES)], call->bytes);
+	charge_read(caller, &call->end, call->bytes);
 	extend_run(&caller->thread->run, &call->end, call->fd, call->bytes);
 	note_tls_read(&call->end, call->length, call->bytes);
 }

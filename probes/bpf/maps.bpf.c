@@ -57,6 +57,8 @@ struct process {
 
 	u64 reads[SOURCES * 2]; /* bytes read, by SOURCE_*: in small calls, and in bulk */
 
+	u64 ticks[TICK_USES]; /* by TICKS_* */
+
 	/* Evidence of rebuffering across threads: how often a write followed a bulk read. */
 	u64 turns;
 	u64 last_bulk_inode;
@@ -95,6 +97,8 @@ struct tally {
 	u32 chunk;     /* the bucket's most common size, by majority vote */
 	u16 votes;
 	u16 tls_error;
+	u32 sending; /* ticks in the calls that delivered these bytes, */
+	u32 working; /* and on the way there from their read */
 
 	/* The state of source sampling. Places are in the tally's weight. */
 	u64 next_sample;
@@ -116,6 +120,7 @@ struct source_key {
 struct source {
 	u64 weight;
 	u64 samples;
+	u64 ticks;
 };
 
 /* A file's folders, or an upstream's address. */
@@ -172,6 +177,7 @@ struct board {
 	u32 period;  /* its lowest bit picks the tallies in use */
 	u32 reading; /* it changes with each, and is never 0 */
 	u32 strata;  /* into which a tally's bytes are cut, in a reading like the last */
+	u32 jiffies_a_tick;
 	u64 secret;
 	u64 files_since_ns;  /* only files that changed later are noted; with 0, none */
 	u8 touched[RECORDS]; /* records that changed since it looked */

@@ -11,7 +11,8 @@ struct offer {
 	struct end source;
 	u64 address; /* in one of its buffers that no read filled */
 	u64 before, after;
-	u64 period;
+	u32 period;
+	u32 ticks; /* that it was charged. They are named whether or not a sample is due. */
 };
 
 struct offers {
@@ -79,13 +80,13 @@ static __always_inline bool is_due(struct tally *tally, struct board *board, u64
 
 static __always_inline void offer_sample(struct caller *caller, struct tally_key *key,
 					 struct tally *tally, u64 before, struct end *source,
-					 u64 address)
+					 u64 address, u32 ticks)
 {
 	u64 after = weight_of(tally, key->path);
 	struct offers *offers;
 	struct offer *offer;
 
-	if (!is_due(tally, caller->board, after) || !(offers = offers_of(caller->ctx)))
+	if (!(ticks || is_due(tally, caller->board, after)) || !(offers = offers_of(caller->ctx)))
 		return;
 	offer = offers->list + caller->offers % OFFERS;
 	offers->count = ++caller->offers;
@@ -94,6 +95,7 @@ static __always_inline void offer_sample(struct caller *caller, struct tally_key
 	offer->address = address;
 	offer->before = before;
 	offer->after = after;
+	offer->ticks = ticks;
 	offer->period = caller->period;
 	/* Another process may just have taken the thread's slot, and left its own run there. */
 	asm volatile("" ::: "memory");

@@ -26,11 +26,22 @@ struct sandbox {
 	u64 read, written;
 };
 
+/* Ticks of the clock that no tally has yet. The first four are tested as one word. */
+struct meter {
+	u16 reading, sending; /* in such calls */
+	u16 between;	      /* elsewhere, since its last transfer */
+	u16 held;	      /* between the steps of its run */
+	u64 regs;	      /* where the kernel saves its registers */
+	u32 goroutine;	      /* that spent `between` */
+	bool serves;	      /* it has written to a socket */
+};
+
 struct thread {
 	u64 identity;
 	struct run run;
 	struct scrap scrap;
 	struct sandbox sandbox;
+	struct meter meter;
 } __attribute__((aligned(64)));
 
 /* By the low bits of the thread id. Two threads in one slot only cut each other's runs short. */
@@ -46,6 +57,7 @@ static __always_inline struct thread *thread_of(struct process *process, u32 id)
 		thread->identity = identity;
 		thread->run.source.inode = thread->run.total = 0;
 		thread->scrap.fill.end = thread->sandbox.filter = 0;
+		thread->meter = (struct meter){};
 	}
 	return thread;
 }

@@ -120,7 +120,7 @@ static __always_inline bool has_room_for_source(struct process *process, u32 rea
 }
 
 static __always_inline bool count_sample(struct caller *caller, struct source_key *key,
-					 struct name *name, u64 weight)
+					 struct name *name, u64 weight, u32 ticks)
 {
 	struct source *source = sources.lookup(key), none = {};
 	struct process *process = caller->process;
@@ -140,7 +140,9 @@ static __always_inline bool count_sample(struct caller *caller, struct source_ke
 			return false;
 	}
 	add(source->weight, weight);
-	add(source->samples, 1);
+	add(source->ticks, ticks);
+	if (weight)
+		add(source->samples, 1);
 	return true;
 }
 
@@ -150,20 +152,26 @@ static __always_inline void sample_source(struct caller *caller, struct offer *o
 	struct tally *tally = find_tally(offer->period, &offer->key);
 	u32 room = scratch_room(caller->ctx), reading = caller->board->reading;
 	struct naming *naming = naming_rooms.lookup(&room);
-	u64 weight;
+	u64 weight = 0;
 
-	if (!tally || !naming || !is_due(tally, caller->board, offer->after))
+	if (!tally || !naming)
 		return;
-	if (tally->reading != reading)
-		begin_reading(tally, offer, reading);
-	weight = close_stratum(tally, offer, caller->board->strata);
+	if (is_due(tally, caller->board, offer->after)) {
+		if (tally->reading != reading)
+			begin_reading(tally, offer, reading);
+		weight = close_stratum(tally, offer, caller->board->strata);
+	} else if (!offer->ticks) {
+		return;
+	}
 
 	if (name_offer(caller, offer, naming, &key)) {
 		__builtin_memcpy(key.ending, &naming->ending, sizeof(key.ending));
 		key.name = digest_of(&naming->name, caller->board->secret);
-		if (count_sample(caller, &key, &naming->name, weight))
+		if (count_sample(caller, &key, &naming->name, weight, offer->ticks))
 			return;
 	}
+	if (!weight)
+		return;
 	/* Its weight is kept, or the other sources would be credited with these bytes. */
 	add(tally->unnamed, weight);
 	/* A pipe that a write filled has no source to lose, nor has a buffer that was not found. */

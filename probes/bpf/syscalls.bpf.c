@@ -140,6 +140,7 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 		return;
 
 	caller.has_stack = true;
+	caller.thread->meter.regs = regs;
 	if (compat || call->role == ROLE_RING) {
 		if (compat || result >= 0)
 			mark_unseen(&caller, compat ? UNSEEN_COMPAT : UNSEEN_IO_URING);

@@ -104,7 +104,7 @@ static __always_inline void count_bounce(struct caller *caller, struct call *cal
 	struct bounce *bounce = &call->bounce;
 	struct tally_key key;
 	struct tally *tally;
-	u64 before, weight;
+	u64 before, weight, ticks;
 
 	set_target(&key, process->serial, &call->end);
 	set_source(&key, &bounce->source, &call->end);
@@ -120,7 +120,8 @@ static __always_inline void count_bounce(struct caller *caller, struct call *cal
 	add(tally->calls, 1);
 	if (bounce->reclaimed)
 		add(tally->reclaimed, bounce->reclaimed);
-	offer_sample(caller, &key, tally, before, &call->pick.source, 0);
+	ticks = charge_delivery(caller, tally, bounce->source.inode, &call->end);
+	offer_sample(caller, &key, tally, before, &call->pick.source, 0, ticks);
 	if ((weight = sample_write(caller, &key, bounce->bytes)))
 		sample_next_read(process, &key, weight, bounce->fd, bounce->address);
 }
@@ -155,7 +156,7 @@ static __always_inline u64 classify(struct caller *caller, struct call *call, u6
 static __always_inline void count_rest(struct caller *caller, struct call *call, u64 bytes)
 {
 	struct tally_key key;
-	u64 read = classify(caller, call, bytes, &key), before, weight;
+	u64 read = classify(caller, call, bytes, &key), before, weight, ticks;
 	struct end *source =
 		key.path == PATH_FAST ? &call->bounce.source : &caller->thread->run.source;
 	struct tally *tally = tally_for(caller, &key);
@@ -171,7 +172,9 @@ static __always_inline void count_rest(struct caller *caller, struct call *call,
 	add(tally->calls, 1);
 	if (read)
 		add(tally->read, read);
-	offer_sample(caller, &key, tally, before, source, call->pick.address);
+	ticks = charge_delivery(caller, tally, key.path == PATH_REBUFFERED ? source->inode : 0,
+				&call->end);
+	offer_sample(caller, &key, tally, before, source, call->pick.address, ticks);
 	if (key.path == PATH_UNMATCHED || (key.path == PATH_LARGE && !key.port))
 		return;
 	weight = sample_write(caller, &key, key.path == PATH_REBUFFERED ? greater(read, 1) : bytes);

@@ -66,7 +66,7 @@ def test_a_good_host_passes_with_an_exact_count_and_is_left_unchanged(doctor, tm
     assert not (tmp_path / "state").exists()
     assert checks["loads"]["detail"].startswith(("direct", "portable"))
     assert checks["io_uring"]["status"] in ("ok", "note")
-    assert checks["long_sends"]["status"] == "ok"
+    assert checks["long_sends"]["status"] == checks["cpu_clock"]["status"] == "ok"
     loaded = "tls" in Path("/proc/sys/net/ipv4/tcp_available_ulp").read_text().split()
     assert checks["ktls"]["status"] == ("ok" if loaded else "note")
     assert loaded or "modprobe tls" in checks["ktls"]["remedy"]["debian"]

@@ -30,6 +30,7 @@ from tests.support.movements import (
 from tests.support.sources import NAMED, named, sourcing
 from tests.support.stacks import CALLERS, callers
 from tests.support.start_files import files_read
+from tests.support.ticks import CLOCKS, shares_of_ticks
 
 folder, mover, ringer, stacked, *parts = sys.argv[1:]
 CGROUP = Path("/sys/fs/cgroup/watched")
@@ -83,6 +84,13 @@ def sources(probes):
     ledger, scratch = Ledger(probes), tempfile.mkdtemp()
     subprocess.run(sourcing(scratch, *NAMED), check=True)
     return named(ledger, scratch)
+
+
+def ticks(probes):
+    def run(command):
+        subprocess.run(command, check=True)
+
+    return {kind: shares_of_ticks(probes, kind, run, tempfile.mkdtemp()) for kind in CLOCKS}
 
 
 def contend(probes):
@@ -159,6 +167,7 @@ def whole_host(engine):
             "read": {way: [account.read, +account.credited] for way, account in reads.items()},
             "rings": rings(probes),
             "sources": sources(probes),
+            "ticks": ticks(probes),
             "stacks": stacks(probes),
             "start_files": files_read(probes, tempfile.mkdtemp()),
             "contended": platform.machine() == "x86_64" and contend(probes),

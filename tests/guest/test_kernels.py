@@ -92,6 +92,13 @@ def test_sources_are_named(engine):
     assert engine["sources"] == NAMED
 
 
+def test_either_clock_charges_the_work_on_a_copy_and_no_other(engine):
+    assert set(engine["ticks"]) == {"perf", "scheduler"}
+    for shares in engine["ticks"].values():
+        assert shares.pop("/*.html") > 0.25
+        assert sum(shares.values()) < 0.2
+
+
 def test_io_uring_is_exact_or_marked(engine):
     assert engine["rings"] == {
         "ways": {way: {"delivered": sent, "dropped": {}} for way, sent in BY_RING.items()},

@@ -104,6 +104,21 @@ def test_the_kernel_refuses_the_probes_without(copy, missing):
     assert "not permitted" in done.stderr
 
 
+@pytest.mark.parametrize(("perf_events", "kind"), [("allowed", "perf"), ("refused", "scheduler")])
+def test_the_granted_set_has_a_cpu_clock(copy, perf_events, kind, tmp_path):
+    """Debian's perf_event_paranoid and some runtimes' filters refuse the call to this set."""
+    script = (
+        "import os; from fastpath.probes import loader\n"
+        "print(loader.Probes(loader.Scope((os.getpid(),)), 'tracepoint').clock.kind)"
+    )
+    command = [*as_monitor(GRANTED), copy / "bin" / "python", "-Ic", script]
+    if perf_events == "refused":
+        refuse = ["--trace=perf_event_open", "--inject=perf_event_open:error=EACCES"]
+        command = [peer("strace"), "-f", "--seccomp-bpf", "-o", tmp_path / "log", *refuse, *command]
+    assert subprocess.check_output(command, text=True, cwd="/").strip() == kind
+    assert re.search(r"^SystemCallFilter=@.* perf_event_open\b", UNIT, re.MULTILINE)
+
+
 def test_the_granted_set_names_the_culprit_and_no_smaller_one_does(copy, folder, spawn):
     service = Copier(spawn, folder, "shop", "-file", make_file(folder / "file", MIB))
     os.chmod(folder / "file", 0o644)

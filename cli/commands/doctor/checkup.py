@@ -161,6 +161,13 @@ def _features(trial: Trial) -> Iterator[Check]:
         yield Check("long_sends", "note", f"counted only when they return: {trial.no_progress}")
     else:
         yield Check("long_sends", "ok", "a blocking sendfile is counted as it goes")
+    refusals = "; ".join(trial.clock_refusals)
+    if trial.clock == "perf":
+        yield Check("cpu_clock", "ok", "perf events charge CPU time to copies")
+    elif trial.clock:
+        yield Check("cpu_clock", "ok", f"the scheduler's tick stands in, since {refusals}")
+    else:
+        yield Check("cpu_clock", "note", f"savings are unknown: {refusals}")
 
 
 def _configuration(config: str | None, settings: Settings) -> Check:

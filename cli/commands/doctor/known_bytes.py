@@ -35,6 +35,8 @@ class Trial(NamedTuple):
     rejections: list[str]
     no_progress: str | None
     skipped: int  # calls of any process, so perhaps the movers'
+    clock: str | None
+    clock_refusals: list[str]
 
 
 def count_known_bytes(engine: str) -> Trial:
@@ -48,6 +50,7 @@ def count_known_bytes(engine: str) -> Trial:
             while channel.recv(1 << 20):
                 pass
         skipped = probes.dropped()["skipped_calls"]
+        clock = probes.clock.kind, probes.clock.refusals
         seen: Counter[tuple[int, abi.Path]] = Counter()
         for activity in probes.read().activities:
             for tally in activity.tallies:
@@ -61,7 +64,13 @@ def count_known_bytes(engine: str) -> Trial:
         for way, (pid, _) in movers.items()
     }
     return Trial(
-        counts, probes.loads, probes.sees_io_uring, probes.rejections, probes.no_progress, skipped
+        counts,
+        probes.loads,
+        probes.sees_io_uring,
+        probes.rejections,
+        probes.no_progress,
+        skipped,
+        *clock,
     )
 
 
