@@ -9,7 +9,7 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector as Source
 
 from fastpath.monitor.errors import MonitorError
-from fastpath.monitor.records import Alert, Flow, ServiceSummary, Status
+from fastpath.monitor.records import Alert, Flow, Overview, ServiceSummary, Status
 from fastpath.web.bodies import Body
 from fastpath.web.collector import Collector
 from fastpath.web.series import OVERFLOW_SERIES, SeriesBudget, classes_of
@@ -45,6 +45,7 @@ METRICS = {
         f"{_FLOW} alert severity workload namespace node image",
         "Open alerts; absent once they resolve.",
     ),
+    "accepted_ratio": (_FLOW, "The ratio of a baseline that was accepted; absent for any other."),
     "open_alerts": ("", "Open alerts on this host."),
     "healthy": ("", "1 while the collector answers and its readings are fresh."),
     "blind": ("", "1 while the monitor has lost sight of traffic; the status says why."),
@@ -115,6 +116,7 @@ class Metrics:
                 self._add_services(scrape, overview.services, status.host)
                 room = self._max_series - scrape.series
                 _add_alerts(scrape, overview.alerts, status.host, room)
+                _add_acceptances(scrape, overview, self._max_series - scrape.series)
         return Body(generate_latest(scrape), _CONTENT_TYPE)
 
     def _add_services(self, scrape: _Scrape, services: list[ServiceSummary], host: str) -> None:
@@ -167,6 +169,13 @@ def _add_alerts(scrape: _Scrape, alerts: list[Alert], host: str, room: int) -> N
     )
     for labels, count in list(firing.items())[: max(room, 0)]:
         scrape.add("alert_firing", count, *labels)
+
+
+def _add_acceptances(scrape: _Scrape, overview: Overview, room: int) -> None:
+    names = {summary.service.id: summary.service.name for summary in overview.services}
+    for flow in overview.accepted[: max(room, 0)]:
+        who = names.get(flow.service_id), flow.service_id
+        scrape.add("accepted_ratio", flow.ratio, *who, flow.route, flow.port)
 
 
 def _add_health(scrape: _Scrape, status: Status) -> None:

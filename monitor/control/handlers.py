@@ -114,6 +114,7 @@ class Handlers:
     def _cached_overview(self) -> msgspec.Raw:
         if not self._overview or self._overview[0] != self._inventory.readings:
             found = summaries.overview(self._inventory, self._ledger.open_alerts())
+            found.accepted = standing.accepted_flows(self._collector)
             self._overview = self._inventory.readings, _encoded(found)
         return self._overview[1]
 

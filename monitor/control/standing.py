@@ -3,11 +3,12 @@
 import time
 from collections.abc import Sequence
 
+from fastpath.monitor.baselines.places import POOL, Place
 from fastpath.monitor.collector import Collector
 from fastpath.monitor.config.policy import policy_for
 from fastpath.monitor.config.settings import Rule
 from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.records import Alert, DecidingRule, FlowKey, Standing
+from fastpath.monitor.records import AcceptedFlow, Alert, DecidingRule, FlowKey, Standing
 
 
 def standing(collector: Collector, alert: Alert, alerts: Sequence[Alert]) -> Standing:
@@ -36,6 +37,23 @@ def accepting_rules(collector: Collector, service: LiveService) -> list[Deciding
         for baseline in collector.detector.baselines.of(service.record.id).values()
         if baseline.accepted
     ]
+
+
+def accepted_flows(collector: Collector) -> list[AcceptedFlow]:
+    baselines, services = collector.detector.baselines, collector.watch.inventory.services
+    found = []
+    for service_id in {baseline.service_id for baseline in baselines if baseline.accepted}:
+        own = baselines.of(service_id)
+        for route, port in services[service_id].flows if service_id in services else ():
+            if not route:
+                continue
+            baseline = own.get(Place(route, port)) or own.get(Place(route, POOL))
+            if baseline and baseline.accepted:
+                ratio = baseline.ratio
+                found.append(
+                    AcceptedFlow(service_id=service_id, route=route, port=port, ratio=ratio)
+                )
+    return found
 
 
 def _deciding_rule(collector: Collector, service: LiveService, alert: Alert) -> DecidingRule | None:

@@ -49,7 +49,7 @@ from fastpath.monitor.records.sources import (
     travel_of,
 )
 from fastpath.monitor.records.status import MapUsage, Status, StoreStatus
-from fastpath.monitor.records.summaries import Overview, ServiceDetail, ServiceSummary
+from fastpath.monitor.records.summaries import AcceptedFlow, Overview, ServiceDetail, ServiceSummary
 from fastpath.monitor.records.traffic import (
     GIB,
     MAX_HISTORY_SECONDS,
@@ -79,6 +79,7 @@ __all__ = [
     "MAX_PLAN_SECONDS",
     "MAX_RANKED",
     "MAX_REASON",
+    "AcceptedFlow",
     "Alert",
     "AlertDetail",
     "AlertName",

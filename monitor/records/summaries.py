@@ -7,7 +7,7 @@ from fastpath.monitor.records.deliveries import DecidingRule
 from fastpath.monitor.records.marks_and_silences import Silence
 from fastpath.monitor.records.pages import Page
 from fastpath.monitor.records.services import Baseline, Deployment, Process, Service
-from fastpath.monitor.records.traffic import Bytes, Flow
+from fastpath.monitor.records.traffic import Bytes, Flow, Route
 
 
 class ServiceSummary(Struct, kw_only=True):
@@ -44,6 +44,15 @@ class ServiceDetail(Struct, kw_only=True):
     accepting_rule: DecidingRule | None = None
 
 
+class AcceptedFlow(Struct, kw_only=True):
+    """A route and port whose baseline was lowered on purpose."""
+
+    service_id: str
+    route: Route
+    port: int | None
+    ratio: float
+
+
 class Overview(Struct, kw_only=True):
     ratio: float | None
     rate: Bytes
@@ -53,3 +62,4 @@ class Overview(Struct, kw_only=True):
     alerts: list[Alert]  # the open ones
     copy_cores: float | None = None
     page: Page | None = None  # if one was asked for: the lists are then only that page's
+    accepted: list[AcceptedFlow] = []  # not on a page

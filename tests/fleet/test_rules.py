@@ -20,7 +20,7 @@ def series(name, values, **labels):
     return {"series": f"{name}{{{pairs}}}", "values": values}
 
 
-def host(name, *phases, workload=None, namespace="shop", build_id="the interpreter's"):
+def host(name, *phases, workload=None, namespace="shop", build_id="the interpreter's", port=80):
     """Each phase is (first minute, version, ratio, MB a second). A workload's are images."""
     target = {"job": "fastpath", "instance": f"{name}:9470"}
     service = {**target, "service_name": "files", "service_id": f"{workload or 'id'}-on-{name}"}
@@ -50,7 +50,7 @@ def host(name, *phases, workload=None, namespace="shop", build_id="the interpret
     if workload:
         place = {"workload": workload, "namespace": namespace}
         found.append(series("fastpath_service_info", values(lambda _: 1), **service, **place))
-    flow = {**service, "route": "file_to_socket", "port": "80"}
+    flow = {**service, "route": "file_to_socket", "port": port}
     for kind, share in ("fast", lambda ratio: ratio), ("bounced", lambda ratio: 1 - ratio):
         found.append(series("fastpath_bytes_total", counter(share), **flow, **{"class": kind}))
     found.append(series("fastpath_copied_weight_bytes_total", counter(lambda r: 1 - r), **flow))
@@ -69,7 +69,7 @@ def host(name, *phases, workload=None, namespace="shop", build_id="the interpret
 def expect(tmp_path):
     """Checks each (minute, expression, [(labels, value)]) against those series."""
 
-    def check(inputs, *cases):
+    def check(inputs, *cases, alerts=()):
         tests = [
             {
                 "eval_time": f"{minute}m",
@@ -83,6 +83,7 @@ def expect(tmp_path):
         ]
         once = list({entry["series"]: entry for entry in inputs}.values())
         suite = {"interval": "1m", "input_series": once, "promql_expr_test": tests}
+        suite["alert_rule_test"] = list(alerts)
         path = tmp_path / "suite.yml"
         path.write_text(json.dumps({"rule_files": [str(RULES)], "tests": [suite]}))
         run("promtool", "test", "rules", path)
@@ -243,6 +244,97 @@ def test_a_cache_that_turns_into_a_proxy(expect, proxied, alerts):
     inputs.append(beside("fastpath_bytes_total", proxied, **proxy))
     inputs.append(beside("fastpath_copied_weight_bytes_total", proxied, route=proxy["route"]))
     expect(inputs, regressed(35), firing(35, "VersionDisplaced", "version", *alerts))
+
+
+def says(minute, name, summary, **labels):
+    labels |= {"service_name": "files", "severity": "warning"}
+    alert = {"exp_labels": labels, "exp_annotations": {"summary": summary}}
+    return {"eval_time": f"{minute}m", "alertname": f"Fastpath{name}", "exp_alerts": [alert]}
+
+
+def quiet(minute):
+    return minute, "ALERTS", []
+
+
+def test_the_alerts_name_a_host_and_the_last_good_version(expect):
+    inputs = pods("a", (0, "web:1", 1, 1)) + pods("b", (0, "web:1", 1, 50), (20, "web:2", 0.5, 50))
+    inputs += pods("c", (0, "cdn:3", 1, 90), workload="shop/cdn/app")
+    place = {"namespace": "shop", "workload": "shop/web/app", "route": "file_to_socket"}
+    moves = "moves 50% of its bytes on the fast path, well below"
+    canary = (
+        f"files (shop/web/app) on b {moves} its peers."
+        " The last good version, which they run, is web:1."
+    )
+    version = (
+        f"files (shop/web/app) web:2 {moves} the version before it."
+        " It copies most on b. The last good version is web:1."
+    )
+    alerts = [
+        says(35, "CanaryBehindPeers", canary, host="b", **place),
+        says(35, "VersionRegressed", version, version="web:2", **place),
+    ]
+    expect(inputs, alerts=alerts)
+
+
+def proxying():
+    inputs = host("a", (0, "v1", 1, 9), (20, "v2", 1, 0))
+    copied = "0x20 0+629145600x60"
+    return [*inputs, beside("fastpath_copied_weight_bytes_total", copied, route="socket_to_socket")]
+
+
+def test_a_displacement_names_them_too_and_can_be_accepted(expect):
+    summary = (
+        "files v2 copies 10MiB a second to its sockets, in place of what the version before it"
+        " sent fast. It copies most on a. The last good version is v1."
+    )
+    inputs = [*proxying(), beside("fastpath_accepted_ratio", "_x40 0x9", route="socket_to_socket")]
+    expect(inputs, quiet(41), alerts=[says(35, "VersionDisplaced", summary, version="v2")])
+
+
+def test_an_acceptance_holds_for_its_version_until_it_is_undone(expect):
+    phases = (0, "v1", 1, 9), (20, "v2", 0, 9)
+    inputs = host("a", *phases) + host("b", *phases) + host("c", (0, "v1", 1, 90))
+    inputs.append(beside("fastpath_accepted_ratio", "_x36 0x9 stale"))
+    firing = [(canaries(m, "a", "b"), regressed(m, "v2")) for m in (35, 55)]
+    expect(inputs, *firing[0], quiet(37), *firing[1])
+
+
+def test_an_acceptance_excuses_no_further_fall_and_no_other_version(expect):
+    inputs = host("a", (0, "v1", 1, 9), (20, "v2", 0.7, 9), (40, "v2", 0.3, 9))
+    inputs += host("b", (0, "v1", 1, 90)) + host("c", (0, "v0", 0.7, 1))
+    inputs.append(beside("fastpath_accepted_ratio", "_x21 0.7x60"))
+    expect(inputs, canaries(35, "c"), canaries(55, "a", "c"))
+
+
+def with_tls(name, plain, encrypted, *versions):
+    """Each of `versions` is (first minute, version, the plain port's ratio)."""
+    inputs = host(name, *((*each, plain) for each in versions))
+    return inputs + host(name, *((*each[:2], 0, encrypted) for each in versions), port=443)
+
+
+def test_a_host_with_more_tls_is_no_canary_and_does_not_condemn_its_version(expect):
+    inputs = with_tls("a", 1, 19, (0, "v1", 1), (20, "v2", 1))
+    inputs += with_tls("b", 90, 0.05, (0, "v1", 1))
+    inputs += with_tls("c", 0, 200, (20, "v2", 1))
+    expect(inputs, quiet(15), quiet(35))
+
+
+def test_much_tls_hides_no_regression_of_the_plain_port(expect):
+    inputs = with_tls("a", 1, 19, (0, "v1", 1), (20, "v2", 0)) + with_tls("b", 1, 19, (0, "v1", 1))
+    expect(inputs, canaries(35, "a"), regressed(35, "v2"))
+
+
+def test_a_port_that_only_one_host_has_is_judged_unless_it_encrypts(expect):
+    inputs = host("a", (20, "v2", 0, 9), port=8443) + host("b", (0, "v1", 1, 9))
+    expect(inputs, canaries(35, "a"), regressed(35, "v2"))
+    tls = beside("fastpath_tls_info", "1x60", port="8443", route="", mode="user")
+    expect([*inputs, tls], quiet(35))
+
+
+def test_a_host_that_loses_ktls_is_a_canary(expect):
+    inputs = host("a", (0, "v1", 0, 9), port=443) + host("b", (0, "v1", 1, 9), port=443)
+    inputs.append(beside("fastpath_tls_info", "1x60", port="443", route="", mode="refused"))
+    expect(inputs, canaries(15, "a"))
 
 
 def test_a_monitor_that_is_down_or_stalled(expect):

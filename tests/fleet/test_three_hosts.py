@@ -97,11 +97,14 @@ def test_the_canary_rule_points_at_that_host(fleet):
     assert {labels["host"] for labels, _ in fleet.prometheus.query(firing)} == {"web-2"}
     canary = fleet.alerts["FastpathCanaryBehindPeers"]
     assert canary["annotations"]["summary"].startswith("copier on web-2 moves ")
+    assert canary["annotations"]["summary"].endswith("which they run, is 1.0.")
     assert canary["status"]["inhibitedBy"] == [fleet.alerts["BounceRegression"]["fingerprint"]]
 
 
 def test_the_version_rule_points_at_that_release(fleet):
     assert fleet.alerts["FastpathVersionRegressed"]["labels"]["version"] == "1.1"
+    summary = fleet.alerts["FastpathVersionRegressed"]["annotations"]["summary"]
+    assert summary.endswith("It copies most on web-2. The last good version is 1.0.")
 
 
 def test_every_rule_evaluates(fleet):
@@ -127,6 +130,13 @@ def test_the_dashboard_lists_the_services(fleet):
     assert answer["data"] == ["copier"]
 
 
+def test_no_path_and_no_function_is_among_the_metrics(fleet):
+    series = fleet.prometheus.query('{job="fastpath", __name__=~"fastpath_.+"}')
+    values = {value for labels, _ in series for value in labels.values()}
+    assert "BounceRegression" in values
+    assert [value for value in values if "/fleet" in value or "main." in value] == []
+
+
 def test_a_rollback_resolves_the_notification(fleet):
     fleet.hosts["web-2"].daemon.client.mark("copier", "1.0", upcoming=True)
     fleet.hosts["web-2"].deploy("raw")
@@ -139,3 +149,18 @@ def test_a_rollback_resolves_the_notification(fleet):
 
     wait_for(lambda: "resolved" in statuses(), "the resolution", 60)
     assert statuses() == ["firing", "resolved"]
+
+
+def test_an_acceptance_and_its_undoing_reach_the_rules(fleet):
+    host = fleet.hosts["web-3"]
+    host.daemon.client.mark("copier", "1.2", upcoming=True)
+    host.deploy("wrapped")
+
+    def accused():
+        return fleet.prometheus.query('ALERTS{alertname="FastpathCanaryBehindPeers", host="web-3"}')
+
+    wait_for(lambda: accused() and host.daemon.client.overview().alerts, "both alerts", 60, 0.3)
+    host.daemon.client.accept("copier")
+    wait_for(lambda: not accused(), "the rule's silence", 60, 0.3)
+    host.daemon.client.accept("copier", undo=True)
+    wait_for(accused, "the rule's alert", 60, 0.3)
