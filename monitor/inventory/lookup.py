@@ -17,11 +17,10 @@ def called(services: Services, name: str) -> list[LiveService]:
 
 
 def find(services: Services, name: str) -> LiveService:
-    """A master and its workers are two services if their users differ: the workers' is meant."""
     found = called(services, name)
     if not found:
         raise not_found(services, name)
-    serving = [s for s in found if s.relays] or [s for s in found if s.serves] or found
+    serving = _those_meant(found)
     if len(serving) > 1:
         choices = ", ".join(
             f"{r.id} ({', '.join(filter(None, (r.name, r.label, r.unit, r.workload, r.user)))})"
@@ -29,6 +28,23 @@ def find(services: Services, name: str) -> LiveService:
         )
         raise MonitorError(f"several services are called {name!r}", f"give one id: {choices}.")
     return serving[0]
+
+
+def _those_meant(namesakes: list[LiveService]) -> list[LiveService]:
+    """Those that run, or else the one that ran last, as in the middle of a restart.
+
+    A master and its workers are two services if their users differ: the workers' is meant.
+    """
+    serving = [service for service in namesakes if service.serves] or namesakes
+    running = [service for service in serving if service.live]
+    if not running:
+        return [max([s for s in serving if s.relays] or serving, key=_ran_until)]
+    return [service for service in running if service.relays] or running
+
+
+def _ran_until(service: LiveService) -> float:
+    ends = (deployment.record.ended_at or 0.0 for deployment in service.deployments)
+    return max([service.record.last_seen, *ends])
 
 
 def not_found(services: Services, name: str) -> NotFoundError:
