@@ -62,7 +62,7 @@ class Collector:
         )
         self._told: deque[Alert] = deque(maxlen=16)
         self.silences = Silences(
-            store.read("silences", Silence), functools.partial(store.save_row, "silences")
+            store.read("silences", Silence), functools.partial(store.save_row, "silences"), services
         )
         self.marks = Marks(
             watch.inventory.services,
@@ -85,6 +85,7 @@ class Collector:
             changes = self.alerts.apply(verdicts.tracks, answers, step)
             self._store(step)
             self._deliver(changes, step.wall)
+            self.notifier.confirm(self.alerts.unconfirmed(step.now))
             self._note_health(step, dropped or {})
             self.turn.notify_all()
 
@@ -125,7 +126,7 @@ class Collector:
                 if (deployment := services[alert.service_id].deployment(alert.deployment_id))
             ]
             loud, held = self.silences.sift(alerts, time.time())
-            self.notifier.amend(held)
+            self.notifier.hold(held, self.silences.holding)
             self.notifier.notify(loud, [*self.records_of(deployments), *changed])
         elif changed:
             self.store.save(changed)

@@ -91,6 +91,7 @@ def _detail(detail: AlertDetail, silences: list[Silence]) -> list[str]:
             ("Waiting", f"{r}: {detail.waiting_because.get(r, 'queued')}")
             for r in detail.waiting_for
         ),
+        *(("Not told", f"{r}: {why}") for r, why in detail.not_told_because.items()),
     ]
     return [*_table([alert], silences), "", alert.summary, "", *labelled(facts)]
 

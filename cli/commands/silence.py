@@ -34,10 +34,12 @@ def run(args: argparse.Namespace) -> int:
             connection.print_done(args, client.end_silence(args.service))
         elif args.seconds:
             begun = client.silence(args.service, args.seconds, args.reason)
-            line = f"{begun.service} is silenced until {clock(begun.ends_at)} (silence {begun.id})"
+            line = f"{begun.title} is silenced until {clock(begun.ends_at)} (silence {begun.id})"
             connection.print_result(args, begun, [line])
         else:
-            silences = [s for s in client.silences() if args.service in (None, s.service, s.id)]
+            silences = [
+                s for s in client.silences() if args.service in (None, s.service, s.title, s.id)
+            ]
             connection.print_result(args, {"silences": silences}, _table(silences))
     return 0
 
@@ -57,6 +59,6 @@ def _check(args: argparse.Namespace) -> None:
 def _table(silences: list[Silence]) -> list[str]:
     header = ["ID", "SERVICE", "ENDS", "HELD", "REASON"]
     rows = [
-        [s.id, printable(s.service), clock(s.ends_at), str(len(s.held)), s.reason] for s in silences
+        [s.id, printable(s.title), clock(s.ends_at), str(len(s.held)), s.reason] for s in silences
     ]
     return columns([header, *rows], len(header)) if rows else ["No silences."]

@@ -50,7 +50,7 @@ def _facts(status: Status, firing: int | None, silences: list[Silence]) -> list[
         ("io_uring", _IO_URING.get(status.counts_io_uring)),
         ("Readings", f"{status.readings:,}, of which {status.late_readings:,} came late"),
         ("Alerts", firing is not None and f"{firing} open"),
-        *(("Silence", f"{s.service} until {clock(s.ends_at)}: {s.reason}") for s in silences),
+        *(("Silence", f"{s.title} until {clock(s.ends_at)}: {s.reason}") for s in silences),
         *(("Receiver", _receiver(receiver)) for receiver in status.receivers),
         ("Receivers", not status.receivers and "none, so nobody is told of an alert"),
         ("Database", f"{size(store.bytes)} of {size(store.limit_bytes)}"),

@@ -1,7 +1,7 @@
 """The stage's entry: keeps every alert, and opens, amends and ends them by the verdicts. Pure."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from fastpath.monitor.alerts import acceptance
@@ -52,6 +52,11 @@ class Ledger:
         alerts = [opened.alert for group in groups for opened in group]
         alerts += [] if service_id else self._of_monitor
         return sorted(alerts, key=lambda alert: -alert.started_at)
+
+    def unconfirmed(self, now: float) -> Iterator[str]:
+        """The open alerts that an earlier run left, and that may have been rolled back since."""
+        opened = (each for group in self._open.values() for each in group)
+        return (each.alert.id for each in opened if not each.is_confirmed(now))
 
     def everything(self) -> list[Alert]:
         """The open ones, and then the past ones, each newest first."""

@@ -13,6 +13,7 @@ from fastpath.monitor.records import Alert
 
 MAX_LISTED = 512  # ports and deployments in one alert
 IDLE_SECONDS = 60  # after which an offender that still runs has been taken out of service
+CONFIRM_SECONDS = 3  # after a start, for traffic to show that an offender was mended in place
 
 
 class OpenAlert:
@@ -126,6 +127,11 @@ class OpenAlert:
             return False  # nobody has asked it for what regressed
         hold = 2 * hold if serving >= self._running else max(2 * hold, IDLE_SECONDS)
         return recovery.has_lasted(hold) and recovery.fast >= c.RECOVERY_BURSTS * self._burst
+
+    def is_confirmed(self, now: float) -> bool:
+        """This run has seen it regress, or else an offender runs on and shows no sign of a fix."""
+        runs_on = bool(self._running) and not self._recovery.fast
+        return bool(self.cases) or (runs_on and now - self._opened >= CONFIRM_SECONDS)
 
     def has_gone(self, policy: Policy, now: float) -> bool:
         """Neither the regressed deployment nor any successor has run for a long time."""

@@ -67,7 +67,7 @@ def end_silence(collector: Collector, name: str) -> str:
     ended = collector.silences.end(name, time.time())
     still = {0: "nothing it held is", 1: "1 alert it held is"}.get(len(ended.held))
     still = still or f"{len(ended.held)} alerts it held are"
-    return f"the silence of {ended.service} has ended, and {still} still firing"
+    return f"the silence of {ended.title} has ended, and {still} still firing"
 
 
 def _service_to_mark(collector: Collector, name: str, upcoming: bool) -> LiveService | None:

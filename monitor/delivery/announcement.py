@@ -1,9 +1,11 @@
 """An alert as receivers are told of it."""
 
 import hashlib
+import os
+import socket
 from datetime import datetime, timezone
 from typing import Literal
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import msgspec
 
@@ -23,7 +25,7 @@ class Announcement(msgspec.Struct, frozen=True, kw_only=True):
     annotations: dict[str, str]
     started_at: float
     ended_at: float | None
-    link: str
+    link: str  # empty where the dashboard has no address that a reader could open
     evidence: Evidence
 
     @property
@@ -42,8 +44,16 @@ class Announcement(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def links(self) -> dict[str, str]:
-        runbook = self.annotations.get("runbook_url")
-        return {"Open the alert": self.link} | ({"Runbook": runbook} if runbook else {})
+        links = {"Open the alert": self.link, "Runbook": self.annotations.get("runbook_url")}
+        return {title: url for title, url in links.items() if url}
+
+
+def link_base(settings: Settings, dashboard_url: str) -> str:
+    """Empty in a pod that has no `external_url`, since no browser can resolve a pod's name."""
+    in_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+    by_own_name = urlsplit(dashboard_url).hostname == socket.gethostname().lower()
+    fallback = "" if in_pod and by_own_name else dashboard_url
+    return (settings.dashboard.external_url or fallback).rstrip("/")
 
 
 def announce(
@@ -58,7 +68,7 @@ def announce(
         started_at=alert.started_at,
         # Alertmanager refuses an end before the start, which a step of the clock can cause.
         ended_at=max(alert.ended_at or 0, alert.started_at) if alert.status == "resolved" else None,
-        link=f"{base_url}/alerts/{quote(alert.id, safe='')}",
+        link=base_url and f"{base_url}/alerts/{quote(alert.id, safe='')}",
         # A copy, since the detector goes on changing its own.
         evidence=msgspec.json.decode(msgspec.json.encode(alert.evidence), type=Evidence),
     )

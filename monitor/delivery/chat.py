@@ -21,10 +21,10 @@ def slack_body(alerts: Sequence[Announcement]) -> object:
         markup = " · ".join(
             f"<{_escaped(url).replace('|', '%7C')}|{title}>" for title, url in alert.links.items()
         )
-        blocks += [
-            _section(_lines(alert)),
-            {"type": "context", "elements": [{"type": "mrkdwn", "text": markup, "verbatim": True}]},
-        ]
+        blocks.append(_section(_lines(alert)))
+        if markup:
+            element = {"type": "mrkdwn", "text": markup, "verbatim": True}
+            blocks.append({"type": "context", "elements": [element]})
     rest = [alert.headline for alert in alerts[SLACK_DETAILED_ALERTS:]]
     blocks += [_section(rest[start : start + 10]) for start in range(0, len(rest), 10)]
     if len(alerts) == 1:
@@ -48,7 +48,8 @@ def teams_body(alerts: Sequence[Announcement]) -> object:
             {"type": "Action.OpenUrl", "title": title, "url": url}
             for title, url in alert.links.items()
         ]
-        body.append({"type": "ActionSet", "actions": actions})
+        if actions:
+            body.append({"type": "ActionSet", "actions": actions})
     card = {"type": "AdaptiveCard", "version": "1.2", "body": body, "msteams": {"width": "Full"}}
     attachment = {
         "contentType": "application/vnd.microsoft.card.adaptive",

@@ -95,7 +95,7 @@ def pagerduty_body(alert: Announcement, routing_key: str | None) -> object:
             "custom_details": {**alert.annotations, "labels": labels, "evidence": alert.evidence},
         },
         "client": "fastpath",
-        "client_url": alert.link,
+        **({"client_url": alert.link} if alert.link else {}),
         "links": [{"href": url, "text": title} for title, url in alert.links.items()],
     }
 

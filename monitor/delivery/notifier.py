@@ -4,14 +4,14 @@ import hmac
 import socket
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from fastpath.monitor.config.settings import Receiver, Settings
 from fastpath.monitor.delivery import outbox
-from fastpath.monitor.delivery.announcement import Announcement, announce
+from fastpath.monitor.delivery.announcement import Announcement, announce, link_base, timestamp
 from fastpath.monitor.delivery.outbox import AttemptLog, Entry, count_dropped
 from fastpath.monitor.delivery.sender import Sender
 from fastpath.monitor.delivery.target import Identity, Target, heirs
@@ -22,6 +22,7 @@ from fastpath.monitor.records import (
     Deployment,
     ReceiverStatus,
     Service,
+    Silence,
 )
 from fastpath.monitor.store.database import Store
 from fastpath.monitor.store.rows import Write, keyed_row, upsert
@@ -29,6 +30,8 @@ from fastpath.monitor.store.rows import Write, keyed_row, upsert
 DRAIN_SECONDS = 1.0
 # How long a removed receiver's entries are kept, in case it was removed by mistake.
 UNCLAIMED_SECONDS = 7 * 24 * 3600
+
+_ENDED_MEANWHILE = "It fired before the monitor started, and did not regress again before it ended."
 
 _Queues = dict[Sender, list[Entry]]
 
@@ -42,7 +45,10 @@ class _Open(Announcement, frozen=True, kw_only=True):
 class Notifier:
     """Safe to share among threads. No method but `close` waits for the disk or the network."""
 
-    def __init__(self, store: Store, settings: Settings, dashboard_url: str) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, dashboard_url: str, confirm_first: bool = False
+    ) -> None:
+        """With `confirm_first`, a regression that an earlier run left open awaits `confirm`."""
         self._store = store
         self.dashboard_url = dashboard_url
         self._lock = threading.Lock()
@@ -52,6 +58,8 @@ class Notifier:
         self._last_id = max((entry.id for entry in self._unclaimed), default=0)
         still_open = "id IN (SELECT id FROM alerts WHERE firing = 1)"
         self._open = {a.alert_id: a for a in store.read("announcements", _Open, still_open)}
+        left_open = store.read("alerts", Alert, "firing = 1") if confirm_first else []
+        self._unconfirmed = {alert.id for alert in left_open if alert.route}
         self.reconfigure(settings)
 
     def close(self) -> None:
@@ -72,6 +80,10 @@ class Notifier:
                 earlier = self._open.pop(alert.id, None)
                 told = self._announce(alert, earlier)
                 firing, knowing = told.status == "firing", self._audience(alert.id, earlier)
+                if firing:
+                    writes += self._note_withheld(told)
+                elif alert.id in self._unconfirmed:
+                    knowing = self._withdraw(alert.id, knowing, writes)
                 audience = [
                     sender
                     for sender in self._senders
@@ -86,6 +98,27 @@ class Notifier:
                     writes += self._end_for_absent(told, encoded)
                 writes += upsert(alert), self._open_row(alert.id)
             self._submit(writes, queues)
+            if any(alert.name == "TestAlert" for alert in alerts):
+                self._try_now()
+
+    def hold(self, alerts: Sequence[Alert], silence_of: Callable[[Alert], Silence]) -> None:
+        """Save alerts that silences keep from everyone, with the reason."""
+        self.amend(alerts)
+        with self._lock:
+            for alert in alerts:
+                silence = silence_of(alert)
+                name, end = silence.title, timestamp(silence.ends_at)
+                why = f"{name} was silenced until {end[:16]}Z ({silence.id}: {silence.reason})."
+                self._store.writer.submit(self._note_withheld(self._announce(alert, None), why))
+
+    def confirm(self, still_unconfirmed: Iterable[str]) -> None:
+        """Sends the other alerts that an earlier run left open."""
+        if not self._unconfirmed:
+            return
+        with self._lock:
+            if confirmed := self._unconfirmed.difference(still_unconfirmed):
+                self._unconfirmed -= confirmed
+                self._try_now()
 
     def amend(self, alerts: Sequence[Alert]) -> None:
         """Save alerts whose facts changed. Resends tell the new facts; nothing is sent now."""
@@ -112,8 +145,9 @@ class Notifier:
             self._settings = settings
             self._host = settings.host or socket.gethostname()
             self.base_url = (settings.dashboard.external_url or self.dashboard_url).rstrip("/")
+            self._link_base = link_base(settings, self.dashboard_url)
             targets = [
-                Target(name, self._address(receiver), receiver, self.base_url)
+                Target(name, self._address(receiver), receiver, self._link_base)
                 for name, receiver in zip(settings.receiver_names, settings.receivers, strict=True)
             ]
             running = {sender.target.identity: sender for sender in self._senders}
@@ -126,7 +160,8 @@ class Notifier:
                     self._unclaimed += sender.stop()
             writer = self._store.writer
             self._senders = [
-                kept.get(target) or Sender(target, writer, self._attempts, self._open_alerts)
+                kept.get(target)
+                or Sender(target, writer, self._attempts, self._open_alerts, self._unconfirmed)
                 for target in targets
             ]
             queues: _Queues = {sender: [] for sender in self._senders}
@@ -137,15 +172,44 @@ class Notifier:
         # In this order, so that a receiver that no longer waits has its attempt listed.
         waits = {s.target.name: why for s in self._senders if (why := s.why_waiting(alert.id))}
         attempts = self._attempts.of(alert.id)
+        told = {*waits, *(a.receiver for a in attempts if a.delivered and a.status == "firing")}
+        withheld = self._attempts.withheld(alert.id)
         return AlertDetail(
-            alert=alert, attempts=attempts, waiting_for=list(waits), waiting_because=waits
+            alert=alert,
+            attempts=attempts,
+            waiting_for=list(waits),
+            waiting_because=waits,
+            not_told_because={name: why for name, why in withheld.items() if name not in told},
         )
 
     def status(self) -> list[ReceiverStatus]:
         return [sender.status() for sender in self._senders]
 
     def _announce(self, alert: Alert, earlier: Announcement | None) -> Announcement:
-        return announce(alert, self._settings, self._host, self.base_url, earlier)
+        return announce(alert, self._settings, self._host, self._link_base, earlier)
+
+    def _try_now(self) -> None:
+        for sender in self._senders:
+            sender.try_now()
+
+    def _note_withheld(self, alert: Announcement, otherwise: str = "") -> Sequence[Write]:
+        """Kept, since the filter or the silence may be gone by the time that someone asks."""
+        targets = (sender.target for sender in self._senders)
+        reasons = {t.name: why for t in targets if (why := t.filter_against(alert) or otherwise)}
+        return self._attempts.note_withheld(alert.alert_id, reasons)
+
+    def _withdraw(
+        self, alert_id: str, knowing: list[Identity], writes: list[Write]
+    ) -> list[Identity]:
+        """Returns who is to hear of its end: a request that was begun may have arrived."""
+        for sender in self._senders:
+            if entries := sender.withdraw(alert_id):
+                why = {sender.target.name: _ENDED_MEANWHILE}
+                writes += self._attempts.note_withheld(alert_id, why)
+                if not any(entry.message_id for entry in entries):
+                    knowing = [each for each in knowing if each != sender.target.identity]
+        self._unconfirmed.remove(alert_id)
+        return knowing
 
     def _remember(self, alert: Announcement, audience: list[Identity] | None) -> None:
         self._open[alert.alert_id] = replace(_Open(**asdict(alert)), audience=audience)
@@ -245,7 +309,8 @@ class Notifier:
 
     def _open_alerts(self, target: Target) -> list[Announcement]:
         with self._lock:
-            return [a for a in self._open.values() if target.identity in (a.audience or ())]
+            confirmed = (a for a in self._open.values() if a.alert_id not in self._unconfirmed)
+            return [a for a in confirmed if target.identity in (a.audience or ())]
 
     def _address(self, receiver: Receiver) -> str:
         place = " ".join(filter(None, (receiver.format, receiver.url, receiver.routing_key)))

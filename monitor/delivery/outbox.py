@@ -123,6 +123,7 @@ class Rejects:
 class _Attempts(msgspec.Struct):
     alert_id: str
     attempts: list[Attempt]
+    withheld: dict[str, str] = {}  # by receiver: why it was not sent the alert at the time
 
 
 class AttemptLog:
@@ -133,8 +134,18 @@ class AttemptLog:
         }
 
     def of(self, alert_id: str) -> list[Attempt]:
-        encoded = self._encoded.get(alert_id)
-        return msgspec.json.decode(encoded, type=_Attempts).attempts if encoded else []
+        return self._kept(alert_id).attempts
+
+    def withheld(self, alert_id: str) -> dict[str, str]:
+        return self._kept(alert_id).withheld
+
+    def note_withheld(self, alert_id: str, reasons: dict[str, str]) -> Sequence[Write]:
+        with self._lock:
+            kept = self._kept(alert_id)
+            if reasons.items() <= kept.withheld.items():
+                return []
+            kept.withheld |= reasons
+            return [self._keep(kept)]
 
     def save_again(self, writer: Writer) -> None:
         with self._lock:
@@ -147,8 +158,8 @@ class AttemptLog:
         writes = []
         with self._lock:
             for alert in alerts:
-                attempts = self.of(alert.alert_id)
-                attempts.append(
+                kept = self._kept(alert.alert_id)
+                kept.attempts.append(
                     Attempt(
                         receiver=receiver,
                         status=alert.status,
@@ -157,13 +168,19 @@ class AttemptLog:
                         detail=detail,
                     )
                 )
-                _thin_out(attempts, receiver)
-                kept = _Attempts(alert.alert_id, attempts)
-                self._encoded[alert.alert_id] = msgspec.json.encode(kept)
-                writes.append(keyed_row("attempts", alert.alert_id, kept))
-            while len(self._encoded) > 2 * PAST_ALERTS:
-                del self._encoded[next(iter(self._encoded))]
+                _thin_out(kept.attempts, receiver)
+                writes.append(self._keep(kept))
         return writes
+
+    def _kept(self, alert_id: str) -> _Attempts:
+        encoded = self._encoded.get(alert_id)
+        return msgspec.json.decode(encoded, type=_Attempts) if encoded else _Attempts(alert_id, [])
+
+    def _keep(self, kept: _Attempts) -> Write:
+        self._encoded[kept.alert_id] = msgspec.json.encode(kept)
+        while len(self._encoded) > 2 * PAST_ALERTS:
+            del self._encoded[next(iter(self._encoded))]
+        return keyed_row("attempts", kept.alert_id, kept)
 
 
 def _thin_out(attempts: list[Attempt], receiver: str) -> None:

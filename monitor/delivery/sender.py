@@ -2,14 +2,13 @@
 
 import logging
 import math
-import random
 import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
-from fastpath.monitor.delivery import formats, outbox
+from fastpath.monitor.delivery import formats, outbox, pauses
 from fastpath.monitor.delivery.announcement import Announcement
 from fastpath.monitor.delivery.outbox import AttemptLog, Entry, Failures
 from fastpath.monitor.delivery.target import Target
@@ -19,7 +18,6 @@ from fastpath.monitor.store.writer import Writer
 
 FIRST_RETRY_SECONDS = 1.0
 MAX_RETRY_SECONDS = 30.0
-MAX_RETRY_AFTER_SECONDS = 300.0
 OUTAGE_SECONDS = 60.0  # after this, a 503 or a silence may be the fault of the message after all
 ROUND_FAILURES = 10  # in a row, which end a round; enough to find one bad alert among 100
 PATIENCE = 3  # tries before an alert that is rejected may be given up
@@ -29,8 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def backoff(failures: int) -> float:
-    ceiling = min(FIRST_RETRY_SECONDS * 2.0 ** min(failures - 1, 16), MAX_RETRY_SECONDS)
-    return random.uniform(ceiling / 2, ceiling)
+    return pauses.doubling(failures, FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS)
 
 
 class Sender:
@@ -42,16 +39,20 @@ class Sender:
         writer: Writer,
         attempts: AttemptLog,
         open_alerts: Callable[[Target], list[Announcement]],
+        unconfirmed: Container[str],
     ) -> None:
         self.target = target
         self._writer = writer
         self._attempts = attempts
         self._open_alerts = open_alerts
+        self._unconfirmed = unconfirmed  # alerts that stay in the queue, unsent
         self._changed = threading.Condition()
         self._queue: deque[Entry] = deque()
         self._rejects = outbox.Rejects()
         self._retry_at = self._resend_at = self._quiet_until = self._delivered_at = 0.0
         self._delivered = self._failures = self._failed_resends = 0
+        self._not_found = 0  # answers of 404 or 410 in a row
+        self._pause: pauses.Pause | None = None  # the one that ends at `_quiet_until`
         self._last_error: str | None = None
         self._stopped = False
         self._thread: threading.Thread | None = None
@@ -88,6 +89,21 @@ class Sender:
             self._writer.submit(entry.saving() for entry in self._queue)
             self._changed.notify_all()
 
+    def try_now(self) -> None:
+        """Unless the receiver itself asked for a pause."""
+        with self._changed:
+            self._retry_at = self._resend_at = 0.0
+            if self._pause and not self._pause.asked_for:
+                self._quiet_until = 0.0
+            self._changed.notify_all()
+
+    def withdraw(self, alert_id: str) -> list[Entry]:
+        """Takes an unconfirmed alert out of the queue."""
+        with self._changed:
+            entries = [entry for entry in self._queue if entry.alert_id == alert_id]
+            self._remove(entries)
+            return entries
+
     def save_again(self) -> None:
         with self._changed:
             self._writer.submit(entry.saving() for entry in self._queue)
@@ -96,7 +112,7 @@ class Sender:
         """Wait until the queue is empty, or a round has failed."""
         with self._changed:
             self._changed.wait_for(
-                lambda: not self._queue or self._last_error, deadline - time.monotonic()
+                lambda: not self._ready() or self._last_error, deadline - time.monotonic()
             )
 
     def stop(self) -> list[Entry]:
@@ -115,8 +131,10 @@ class Sender:
             entries = [entry for entry in self._queue if entry.alert_id == alert_id]
             if not entries:
                 return None
-            if self._quiet_until > time.monotonic():
-                return "The receiver asked for a pause (HTTP 429)."
+            if alert_id in self._unconfirmed:
+                return "It fired before the monitor started, and is sent if the regression goes on."
+            if self._pause and self._quiet_until > time.monotonic():
+                return self._pause.reason
             if failures := self._rejects.failures.get(entries[0].id):
                 after = " Its end is sent after that." if len(entries) > 1 else ""
                 return f"The last try failed ({failures.detail}), and it is tried again.{after}"
@@ -133,8 +151,31 @@ class Sender:
                 waiting=len(self._queue),
                 delivered=self._delivered,
                 failures=self._failures,
-                last_error=self._last_error,
+                last_error=self._last_error and self._last_error + self._outlook(),
             )
+
+    def _outlook(self) -> str:
+        """Says so where the next try is further off than usual."""
+        now = time.monotonic()
+        wait = max(self._quiet_until, self._retry_at) - now
+        paused = self._pause if self._quiet_until > now else None
+        if paused and paused.asked_for:
+            return f"; it asked for a pause, of which {math.ceil(wait)} s are left"
+        if paused or (self._not_found and wait > MAX_RETRY_SECONDS):
+            return (
+                f"; its alerts are kept, and the next try is in {math.ceil(wait / 60)} min."
+                " Check its URL, and then run `fastpath test-alert`"
+            )
+        return ""
+
+    def _ready(self) -> list[Entry]:
+        return [entry for entry in self._queue if entry.alert_id not in self._unconfirmed]
+
+    def _backoff(self, failures: int) -> float:
+        """A missing address is seldom back in seconds, so the waits go on doubling."""
+        missing = min(failures, self._not_found)
+        longer = pauses.doubling(missing, FIRST_RETRY_SECONDS, pauses.MAX_GONE_SECONDS)
+        return max(backoff(failures), longer) if missing else backoff(failures)
 
     def _run(self) -> None:
         while work := self._wait_for_work():
@@ -149,7 +190,7 @@ class Sender:
     def _wait_for_work(self) -> Callable[[], None] | None:
         with self._changed:
             while not self._stopped:
-                retry_at = self._retry_at if self._queue else math.inf
+                retry_at = self._retry_at if self._ready() else math.inf
                 resends = self.target.receiver.format == "alertmanager"
                 due = min(retry_at, self._resend_at if resends else math.inf)
                 if (delay := max(due, self._quiet_until) - time.monotonic()) <= 0:
@@ -180,8 +221,9 @@ class Sender:
             if failed and self._queue:
                 self._note_failures(0, failed[-1].detail)
                 if self._retry_at:  # or else news came during the last request
-                    self._retry_at = time.monotonic() + backoff(min(each.tries for each in failed))
-            elif not self._queue:
+                    tries = min(each.tries for each in failed)
+                    self._retry_at = time.monotonic() + self._backoff(tries)
+            elif not self._ready():
                 self._rejects = outbox.Rejects()
                 self._note_recovery()
 
@@ -191,11 +233,16 @@ class Sender:
                 return []
             self._retry_at = time.monotonic()
             limit = formats.GROUP_LIMITS[self.target.receiver.format]
-            message = self._rejects.next_message(self._queue, limit)
+            message = self._rejects.next_message(self._ready(), limit)
             new, message_id = [e for e in message if not e.message_id], outbox.new_message_id()
             for entry in new:
                 entry.message_id = message_id
-            ticket = self._writer.submit(entry.saving() for entry in new)
+            # What is left behind of an earlier request must not pass for a repeat of this one.
+            sent = {entry.message_id for entry in message}
+            left = [e for e in self._queue if e.message_id in sent and e not in message]
+            for entry in left:
+                entry.message_id = outbox.new_message_id()
+            ticket = self._writer.submit(entry.saving() for entry in (*new, *left))
         if message:
             self._writer.wait(ticket, COMMIT_WAIT_SECONDS)
         return message
@@ -208,9 +255,10 @@ class Sender:
             # Like a receiver's own error, it may be this alert's alone.
             return SendResult(_fault(error), 500)
         with self._changed:
-            if result.status == 429 and result.retry_after and target == self.target:
-                pause = min(result.retry_after, MAX_RETRY_AFTER_SECONDS)
-                self._quiet_until = time.monotonic() + pause
+            self._not_found = self._not_found + 1 if result.not_found else 0
+            pause = pauses.pause_after(result, target.receiver.format, self._not_found)
+            if pause and target == self.target:
+                self._pause, self._quiet_until = pause, time.monotonic() + pause.seconds
         return result
 
     def _note_delivery(
@@ -240,7 +288,7 @@ class Sender:
         hopeless = result.rejected and blamed and failures.tries > PATIENCE
         detail = f"{result.detail} (given up)" if hopeless else result.detail
         self._writer.submit(self._attempts.add(alerts, self.target.name, False, detail))
-        if not result.reached or result.status == 429:
+        if not result.reached or result.status == 429 or self._quiet_until > time.monotonic():
             return False
         if result.status in (None, 503) and failures.last_at - failures.first_at < OUTAGE_SECONDS:
             return False
@@ -277,17 +325,17 @@ class Sender:
             group = groups.popleft()
             if not (result := self._send(group, outbox.new_message_id())).delivered:
                 failed.append(result)
-                if result.status in (None, 429, 503):
+                if result.status in (None, 404, 410, 429, 503):
                     break
                 if half := len(group) // 2:
                     groups.extendleft([group[half:], group[:half]])
         with self._changed:
             self._failed_resends = self._failed_resends + 1 if failed else 0
-            pause = backoff(self._failed_resends) if failed else formats.RESEND_SECONDS
+            pause = self._backoff(self._failed_resends) if failed else formats.RESEND_SECONDS
             self._resend_at = time.monotonic() + pause
             if failed:
                 self._note_failures(len(failed), failed[-1].detail)
-            elif alerts and not self._queue:
+            elif alerts and not self._ready():
                 self._note_recovery()
 
     def _note_failures(self, count: int, detail: str) -> None:

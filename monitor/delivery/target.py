@@ -27,15 +27,21 @@ class Target(NamedTuple):
         return self.name, self.address
 
     def wants(self, alert: Announcement) -> bool:
+        return self.filter_against(alert) is None
+
+    def filter_against(self, alert: Announcement) -> str | None:
+        """The setting that leaves the alert out, as a sentence."""
         labels, receiver = alert.labels, self.receiver
         if labels["alertname"] == "TestAlert":
-            return True
+            return None
         if receiver.min_severity == "critical" and labels["severity"] != "critical":
-            return False
+            return 'Its min_severity is "critical", and this was a warning.'
         if not receiver.services or not labels["service_id"]:
-            return True  # an alert about the monitor itself concerns every service
+            return None  # an alert about the monitor itself concerns every service
         names = [labels.get(label) for label in ("service_name", "unit", "workload")]
-        return any(any_matches(glob, names) for glob in receiver.services)
+        if any(any_matches(glob, names) for glob in receiver.services):
+            return None
+        return f"Its services ({', '.join(receiver.services)}) leave out {labels['service_name']}."
 
     def send(self, alerts: Sequence[Announcement], message_id: str) -> SendResult:
         receiver, now = self.receiver, time.time()

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import email.utils
 import functools
 import http.client
 import io
@@ -38,6 +39,10 @@ class SendResult(NamedTuple):
         return self.status is not None and 200 <= self.status < 300
 
     @property
+    def not_found(self) -> bool:
+        return self.status in (404, 410)
+
+    @property
     def rejected(self) -> bool:
         """The receiver blames the message, so sending it again may never help."""
         return self.status in (400, 413, 422)
@@ -52,8 +57,25 @@ def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> S
     except (HTTPError, OSError, ValueError) as error:
         return SendResult(_reason(error, timeout), reached=exchange.connected)
     note = " (redirects are not followed)" if 300 <= response.status < 400 else ""
-    pause = re.fullmatch(r"[0-9]+(\.[0-9]+)?", response.headers.get("Retry-After", "").strip())
-    return SendResult(f"HTTP {response.status}{note}", response.status, pause and float(pause[0]))
+    pause = _retry_after(response.headers)
+    return SendResult(f"HTTP {response.status}{note}", response.status, pause)
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """A date is measured from the reply's own, since the two clocks may differ."""
+    value = headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+        return float(value)
+    if (then := _time_of(value)) is None:
+        return None
+    return max(0.0, then - (_time_of(headers.get("Date", "")) or time.time()))
+
+
+def _time_of(date: str) -> float | None:
+    with contextlib.suppress(ValueError, OverflowError):
+        if parts := email.utils.parsedate_tz(date):
+            return email.utils.mktime_tz(parts)
+    return None
 
 
 class _Exchange:

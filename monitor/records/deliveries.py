@@ -47,6 +47,7 @@ class AlertDetail(Struct, kw_only=True):
     waiting_for: list[str]  # receivers that have yet to take it
     waiting_because: dict[str, str] = {}  # a sentence for each of those
     standing: Standing = Standing()
+    not_told_because: dict[str, str] = {}  # by receiver: the filter or the silence, as a sentence
 
 
 class ReceiverStatus(Struct, kw_only=True):

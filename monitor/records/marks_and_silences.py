@@ -16,6 +16,11 @@ class Silence(Struct, kw_only=True):
     started_at: float
     ends_at: float
     held: list[str] = []  # the open alerts that will be sent when it ends
+    service_name: str | None = None  # of the service, where `service` is its id
+
+    @property
+    def title(self) -> str:
+        return self.service_name or self.service
 
 
 class WaitingMark(Struct, kw_only=True):

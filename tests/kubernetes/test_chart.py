@@ -126,6 +126,14 @@ def test_tokens_stay_in_their_secret_and_tls_reaches_the_probes_and_prometheus(p
     assert (endpoint["scheme"], endpoint["tlsConfig"]["serverName"]) == ("https", "a.test")
 
 
+def test_each_node_can_have_an_address_for_its_links(plane):
+    add_namespace(plane, "linked", "privileged")
+    plane.install("linked", IMAGE | {"externalUrl": "https://$(NODE_NAME):9470", "hostPort": True})
+    [container] = plane.get("daemonsets", "linked")[0]["spec"]["template"]["spec"]["containers"]
+    assert "--external-url=https://$(NODE_NAME):9470" in container["args"]
+    assert container["ports"][0]["hostPort"] == 9470
+
+
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [

@@ -28,7 +28,7 @@ def test_an_open_alert_is_sent_once_and_never_in_a_silence(events):
         assert not covered & {alert.service_name for alert in loud}
         sent.extend(alert.id for alert in loud)
 
-    silences = Silences([], save)
+    silences = Silences([], save, {})
     for wall, (event, name, seconds) in enumerate([*events, *[("wait", "", 0)] * 6], 1):
         if event == "fire" and name not in firing:
             firing[name] = records.alert(str(wall), service_name=name, service_id=f"{name}-id")
@@ -39,7 +39,7 @@ def test_an_open_alert_is_sent_once_and_never_in_a_silence(events):
             silences.begin(name if event == "silence" else f"{name}-id", seconds, "work", wall)
         elif event == "restart":
             stored = [msgspec.json.decode(body, type=Silence) for body in disk.values() if body]
-            silences = Silences(stored, save)
+            silences = Silences(stored, save, {})
         silences.release(wall, lambda: list(firing.values()), announce)
     assert len(sent) == len(set(sent))
     assert {alert.id for alert in firing.values()} <= set(sent)

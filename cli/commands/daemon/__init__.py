@@ -126,7 +126,7 @@ def _start(
         Watch(scope, settings.engine, settings.python_stacks, store.secret, settings.java_stacks)
     )
     watch.probes.leave_out(web.pid)
-    notifier = stack.enter_context(closing(Notifier(store, settings, web.url)))
+    notifier = stack.enter_context(closing(Notifier(store, settings, web.url, confirm_first=True)))
     collector = Collector(settings, watch, store, notifier)
     stack.callback(collector.flush)
 

@@ -27,6 +27,12 @@ env: []
 # The folder on each node that keeps its baselines, alerts and history.
 stateDir: /var/lib/fastpath
 
+# Where a browser reaches a node's dashboard, such as "https://$(NODE_NAME).example.com:9470".
+# Without it, alerts have no link.
+externalUrl: ""
+# Also serve `port` on each node's own address.
+hostPort: false
+
 port: 9470
 # Listen on IPv6 and not IPv4, where a pod's first address is IPv6.
 ipv6: false

@@ -16,10 +16,11 @@ class Pipeline(contextlib.ExitStack):
         super().__init__()
         self.folder = folder
 
-    def start(self, *receivers, **overrides):
+    def start(self, *receivers, confirm_first=False, **overrides):
         self.close()
         self.store = self.enter_context(contextlib.closing(Store(self.folder, 500 << 20)))
-        notifier = Notifier(self.store, self.settings(*receivers, **overrides), "http://dashboard")
+        settings = self.settings(*receivers, **overrides)
+        notifier = Notifier(self.store, settings, "http://dashboard", confirm_first)
         self.notifier = self.enter_context(contextlib.closing(notifier))
         return notifier
 

@@ -142,3 +142,20 @@ def test_a_pods_alert_says_where_it_runs_unless_the_user_has_those_labels(pipeli
     [labels] = [entry["labels"] for entry in receiver.alerts()]
     place = {name: labels[name] for name in ("node", "namespace", "workload", "image")}
     assert list(place.values()) == ["node-7", "shop", "shop/web/app", "ours"]
+
+
+@pytest.mark.parametrize(
+    "kind", ["webhook", "alertmanager", "slack", "teams", "discord", "pagerduty"]
+)
+def test_a_pod_links_only_to_an_external_url(pipeline, receiver, monkeypatch, kind):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setattr("socket.gethostname", lambda: "dashboard")
+    table = {"url": receiver.url, "format": kind}
+    table |= {"routing_key": "k" * 32} if kind == "pagerduty" else {}
+    pipeline.start(table).notify([alert("a")])
+    pipeline.wait_until_delivered()
+    for trace in "//dashboard", "/alerts/", "client_url", '"context"', "ActionSet":
+        assert trace not in receiver.requests[0].raw.decode()
+    pipeline.start(table, **{"dashboard.external_url": "https://node-1:9470"}).notify([alert("b")])
+    pipeline.wait_until_delivered()
+    assert any(b"https://node-1:9470/alerts/b" in request.raw for request in receiver.requests)

@@ -48,6 +48,9 @@ spec:
             - --state-dir=/var/lib/fastpath
             - --host=$(NODE_NAME)
             - --listen={{ ternary "[::]" "0.0.0.0" .Values.ipv6 }}:{{ .Values.port }}
+            {{- with .Values.externalUrl }}
+            - {{ printf "--external-url=%s" . | quote }}
+            {{- end }}
             {{- if .Values.secret }}
             - --token-dir=/run/secrets/fastpath
             {{- end }}
@@ -64,7 +67,11 @@ spec:
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
-            - {name: http, containerPort: {{ .Values.port }}}
+            - name: http
+              containerPort: {{ .Values.port }}
+              {{- if .Values.hostPort }}
+              hostPort: {{ .Values.port }}
+              {{- end }}
           {{- range $probe := list "startupProbe" "readinessProbe" "livenessProbe" }}
           {{- with index $.Values $probe }}
           {{ $probe }}:

@@ -5,7 +5,7 @@ import { moment, plural } from "../format.js";
 import { actionButton } from "./action.js";
 import { badge } from "./blocks.js";
 
-export function silenceCard({ id, service, reason, ends_at: end, held }) {
+export function silenceCard({ id, service, service_name: name, reason, ends_at: end, held }) {
   const holding = held.length ? ` It holds back ${plural(held.length, "alert")}.` : "";
   return h(
     "div.card.silence",
@@ -13,7 +13,7 @@ export function silenceCard({ id, service, reason, ends_at: end, held }) {
     h(
       "p",
       badge("plain", "Silenced"),
-      ` New alerts of ${service} are sent to nobody until ${moment(end)}.${holding}`,
+      ` New alerts of ${name ?? service} are sent to nobody until ${moment(end)}.${holding}`,
       h("span.note", `Reason: ${reason}`),
     ),
     actionButton("End the silence", "DELETE", `silences/${encodeURIComponent(id)}`),

@@ -141,7 +141,7 @@ function evidence({ evidence: e, deployment_number: number, diagnosis }, { versi
   );
 }
 
-function delivery({ attempts, waiting_because: waiting, standing }) {
+function delivery({ attempts, waiting_because: waiting, not_told_because: untold, standing }) {
   const rows = ({ at, receiver, status, delivered, detail, omitted_before: omitted }) => [
     [
       delivered ? badge("good", "Delivered") : badge("warning", "Failed"),
@@ -161,6 +161,7 @@ function delivery({ attempts, waiting_because: waiting, standing }) {
     "Delivery",
     {},
     Object.entries(waiting).map(([name, why]) => h("p.note", `Still trying ${name}. ${why}`)),
+    Object.entries(untold).map(([name, why]) => h("p.note", `${name} was not told. ${why}`)),
     attempts.length
       ? table(
           ["Result", "Receiver", "Detail", "Sent as", "Time"],
