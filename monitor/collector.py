@@ -73,6 +73,7 @@ class Collector:
         self._save_at: dict[LiveDeployment, float] = {}
         self._read_at: float | None = None
         self._hide_folders()
+        self._look_for_changed_files()
 
     def read(self, dropped: dict[str, int] | None = None) -> None:
         """`dropped` is what the daemon's other parts have lost."""
@@ -115,6 +116,8 @@ class Collector:
         """Store these alerts and the changed baselines in one transaction, and tell receivers."""
         baselines, services = self.detector.baselines, self.watch.inventory.services
         changed, drifted, removed = baselines.take_changes()
+        if changed or removed:
+            self._look_for_changed_files()
         self.store.save_later(drifted)
         if removed:
             self.store.delete(removed)
@@ -123,7 +126,7 @@ class Collector:
                 deployment
                 for alert in alerts
                 if alert.service_id in services
-                if (deployment := services[alert.service_id].deployment(alert.deployment_id))
+                if (deployment := services[alert.service_id].deployment(alert.latest_id))
             ]
             loud, held = self.silences.sift(alerts, time.time())
             self.notifier.hold(held, self.silences.holding)
@@ -143,7 +146,7 @@ class Collector:
             self.watch.inventory.services[deployment.record.service_id],
         )
         alerts = self.alerts.open_alerts(record.service_id)
-        if alert := next((a for a in alerts if a.deployment_id == record.id and a.diagnosis), None):
+        if alert := next((a for a in alerts if a.latest_id == record.id and a.diagnosis), None):
             record.diagnosis = alert.diagnosis
         else:
             baselines = self.detector.baselines.of(record.service_id).values()
@@ -183,7 +186,7 @@ class Collector:
         while self._told:
             self.alerts.note(self._told.popleft())
         self.notifier.amend(changes.amended)
-        self.announce([*changes.resolved, *changes.fired])
+        self.announce([*changes.resolved, *changes.fired, *changes.escalated])
         self.silences.release(wall, self.alerts.open_alerts, self.announce)
         if self.store.needs_everything():
             self._save_everything()
@@ -193,6 +196,11 @@ class Collector:
         self.health.note_reading(step.now, step.wall, self.alerts.dropped | dropped)
         for warning in set(self.health.warnings) - set(warnings):
             _log.warning("%s", warning)
+
+    def _look_for_changed_files(self) -> None:
+        """A file that is older than every last good deployment is no change to any."""
+        starts = (b.release.started_at for b in self.detector.baselines if b.release)
+        self.watch.probes.note_files_since(min(filter(None, starts), default=None))
 
     def _hide_folders(self) -> None:
         """Also those that were stored before the setting was."""

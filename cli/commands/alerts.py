@@ -5,12 +5,14 @@ import argparse
 from fastpath.base.text import printable
 from fastpath.cli.arguments import connection
 from fastpath.cli.arguments.quantities import integer_between
+from fastpath.cli.errors import CommandError
 from fastpath.cli.output import render
 from fastpath.cli.output.facts import clock, evidence, labelled
 from fastpath.monitor.records import Alert, AlertDetail, Attempt, Silence
 
 MAX_ALERTS = 10_000
 
+_PROSE = ("State", "Started", "Ended", "Ratio", "Changed", "Cost", "Found", "Fix", "Possibly")
 _HEADER = ["ID", "STATE", "ALERT", "SERVICE", "ROUTE", "PORT", "STARTED", "RATIO"]
 
 
@@ -28,16 +30,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many ended alerts to list after the open ones; 20 by default",
     )
+    add("--markdown", action="store_true", help="show the alert ID ready to paste into a ticket")
     connection.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.markdown and (args.json or not args.id):
+        raise CommandError("--markdown shows one alert", "give its ID, and leave out --json.")
     with connection.connect(args) as client:
         silences = client.silences()
         if args.id:
             detail = client.alert(args.id)
             result: object = detail
-            lines = _detail(detail, silences)
+            lines = _markdown(detail) if args.markdown else _detail(detail, silences)
         else:
             everything = client.alerts(MAX_ALERTS, args.service)
             ended = [] if args.open else [a for a in everything if a.status == "resolved"]
@@ -94,6 +99,28 @@ def _detail(detail: AlertDetail, silences: list[Silence]) -> list[str]:
         *(("Not told", f"{r}: {why}") for r, why in detail.not_told_because.items()),
     ]
     return [*_table([alert], silences), "", alert.summary, "", *labelled(facts)]
+
+
+def _markdown(detail: AlertDetail) -> list[str]:
+    """Whatever may hold a name is a code span, where nothing links, mentions or formats."""
+    alert, code = detail.alert, render.code
+    facts = [
+        ("Alert", alert.id),
+        ("State", _state(alert)),
+        ("Started", clock(alert.started_at)),
+        ("Ended", alert.ended_at and clock(alert.ended_at)),
+        ("Unit", alert.unit or alert.workload),
+        ("Version", alert.version),
+        ("Ratio", alert.route and _ratios(alert)),
+        *evidence(alert),
+        ("Runbook", detail.standing.runbook_url),
+    ]
+    bullets = [
+        f"- **{label}:** {fact if label in _PROSE else code(str(fact))}"
+        for label, fact in facts
+        if fact
+    ]
+    return [f"## {alert.name}: {code(alert.service_name)}", "", code(alert.summary), "", *bullets]
 
 
 def _attempt(attempt: Attempt) -> str:

@@ -22,6 +22,7 @@ def evidence(alert: Alert) -> list[Fact]:
         ("Changed", ", ".join(alert.evidence.changed)),
         *(changed.describe() if changed else ()),
         ("Last good", changed and changed.last_good.describe()),
+        ("Running", alert.running and alert.running.describe()),
         ("Copier", diagnosis and diagnosis.copier),
         ("Cost", diagnosis and diagnosis.cost),
         ("Stacks", diagnosis and diagnosis.stack_note),

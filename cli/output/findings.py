@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from fastpath.monitor.accounting.chunks import Chunks
 from fastpath.monitor.accounting.source_names import PortSources
 from fastpath.monitor.accounting.usage import sum_of
+from fastpath.monitor.diagnosis.changed_files import ChangedFiles, changed_files
 from fastpath.monitor.diagnosis.changes import what_changed
 from fastpath.monitor.diagnosis.cost import cpu_ms_per_gib
 from fastpath.monitor.diagnosis.symptoms import BULK_BYTES
@@ -77,9 +78,15 @@ class _Seen:
 class Survey:
     """Remembers what the inventory, which is made to run for ever, forgets."""
 
-    def __init__(self, inventory: Inventory) -> None:
+    def __init__(self, inventory: Inventory, good: Sequence[Finding] = ()) -> None:
+        """`good` is a healthy run, since which files may have changed."""
         self._inventory = inventory
+        self._good = {finding.program: finding.release for finding in reversed(good)}
         self._seen: dict[LiveService, _Seen] = {}
+
+    @property
+    def good_since(self) -> float | None:
+        return min(filter(None, (good.started_at for good in self._good.values())), default=None)
 
     def note(self) -> None:
         """Call after each reading."""
@@ -99,7 +106,13 @@ class Survey:
         """Busiest first. With `seconds`, the cost is also given in cores."""
         sending = self._inventory.sending_services
         found = [
-            _finding(service, self._seen.get(service, _Seen()), wanted, service in sending)
+            _finding(
+                service,
+                self._seen.get(service, _Seen()),
+                wanted,
+                service in sending,
+                self._good.get(service.record.name),
+            )
             for service in dict.fromkeys([*self._inventory.services.values(), *self._seen])
         ]
         return sorted((diagnosed(each, seconds) for each in found), key=_volume, reverse=True)
@@ -131,7 +144,10 @@ def diagnosed(
         tls=_tls(finding),
         regressed=regressed,
     )
-    changed = what_changed(good.release, finding.release, diagnosis.culprit) if good else None
+    changed = finding.what_changed
+    if good:
+        files = ChangedFiles(changed.files, changed.more_files) if changed else None
+        changed = what_changed(good.release, finding.release, diagnosis.culprit, files)
     return structs.replace(finding, diagnosis=diagnosis, what_changed=changed)
 
 
@@ -170,7 +186,11 @@ def _volume(finding: Finding) -> tuple[int, int]:
 
 
 def _finding(
-    service: LiveService, seen: _Seen, wanted: Callable[[FlowKey], bool], sending: bool
+    service: LiveService,
+    seen: _Seen,
+    wanted: Callable[[FlowKey], bool],
+    sending: bool,
+    good: Release | None,
 ) -> Finding:
     flows = [
         flow for flow in service.flows.flows(service.tls) if wanted(FlowKey(flow.route, flow.port))
@@ -178,9 +198,11 @@ def _finding(
     usage = sum_of(flows)
     deployments = service.deployments
     inspected = [deployment for deployment in deployments if deployment.record.build_id]
-    record = max(
-        inspected or deployments, key=lambda g: sum(u.relayed for u in g.flows.values())
-    ).record
+    busiest = max(inspected or deployments, key=lambda g: sum(u.relayed for u in g.flows.values()))
+    record, changed = busiest.record, None
+    if good:
+        files = changed_files(busiest, good, seen.sources.has)
+        changed = what_changed(good, record.release, None, files)
     chunks, copying, fast = Chunks(), StackTable(), StackTable()
     for deployment in deployments:
         keys = [key for key in deployment.flows if wanted(key)]
@@ -196,6 +218,7 @@ def _finding(
         build_id=record.build_id,
         started_at=record.started_at,
         build=record.build,
+        what_changed=changed,
         ratio=usage.ratio,
         bytes=usage.bytes,
         chunk_bytes=chunks.most_common,

@@ -118,6 +118,8 @@ def _facts(finding: Finding) -> list[tuple[str, str]]:
     facts.append(("TLS", "; ".join(_tls(port, tls) for port, tls in list(ports.items())[:_PORTS])))
     if culprit:
         facts += culprit.describe()
+    if changed := finding.what_changed:
+        facts += [*changed.describe(), ("Last good", changed.last_good.describe())]
     facts.append(("Culprit", diagnosis.stack_note))
     if finding.unseen:
         facts.append(("Unseen", f"its {' and '.join(finding.unseen)} calls are not counted"))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from fastpath.monitor.accounting.accountant import Accountant, Outputs
+from fastpath.monitor.accounting.inputs import Input, input_of
 from fastpath.monitor.accounting.sources import Naming
 from fastpath.monitor.accounting.usage import Usage, total
 from fastpath.probes.readings import Activity, Reading, Signal
@@ -18,6 +19,7 @@ class Accounts(NamedTuple):
     time: float  # since boot
     accounts: list[Account]
     signals: list[Signal]
+    inputs: dict[int, list[Input]]  # by the serial of a task, where it or its master read any
 
 
 class Accounting:
@@ -27,7 +29,11 @@ class Accounting:
 
     def account(self, reading: Reading) -> Accounts:
         accounts = [self._account(activity) for activity in reading.activities]
-        return Accounts(reading.time, accounts, reading.signals)
+        inputs = {a.task.serial: self._inputs(a) for a in reading.activities if a.start_files}
+        return Accounts(reading.time, accounts, reading.signals, inputs)
+
+    def _inputs(self, activity: Activity) -> list[Input]:
+        return [found for file in activity.start_files if (found := input_of(file, self.naming))]
 
     def _account(self, activity: Activity) -> Account:
         task = activity.task

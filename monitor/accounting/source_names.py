@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from fastpath.monitor.accounting.outlets import Outlet, Output
 from fastpath.monitor.accounting.source_table import MANY, SourceTable, pooled
-from fastpath.monitor.accounting.sources import MEMORY
+from fastpath.monitor.accounting.sources import MEMORY, Source
 from fastpath.monitor.records import FAST_SHARE, SourceGroup, SourceShare
 
 MAX_PORTS = 16
@@ -114,6 +114,9 @@ class PortSources:
             for source, portion in output.sources.items():
                 if source != MEMORY:
                     self._table(port).add(portion.as_group(source))
+
+    def has(self, source: Source) -> bool:
+        return any(table.has(source) for table in self._tables.values())
 
     def listing(self) -> list[SourceShare]:
         return [row for port, table in self._tables.items() for row in listing(table, port)]

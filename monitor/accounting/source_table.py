@@ -87,6 +87,11 @@ class SourceTable:
         named, crowded = (source._replace(path=self._walk(source, keep)) for keep in (True, False))
         return crowded if named not in self.groups and crowded in self.groups else named
 
+    def has(self, source: Source) -> bool:
+        """Whatever the size of its files."""
+        sizes = (source._replace(small=small) for small in (False, True))
+        return any(self.resolve(each) in self.groups for each in sizes)
+
     def add(self, more: SourceGroup) -> None:
         source = source_of(more)
         alike = self.groups.get(known := self.resolve(source))

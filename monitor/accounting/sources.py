@@ -59,6 +59,9 @@ class Naming:
         named = ((self._source(tally, hint), hint.weight / whole) for tally, hint in hints)
         return [(UNKNOWN if source == MEMORY else source, share, 0) for source, share in named]
 
+    def file_source(self, folders: tuple[str, ...], ending: str) -> Source:
+        return Source("file", self._folders(folders), ending)
+
     def hide(self, name: str) -> str:
         if self._secret is None or _HIDDEN.fullmatch(name):
             return name

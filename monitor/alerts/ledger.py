@@ -24,6 +24,7 @@ MAX_OPEN_A_SERVICE = 64
 class Changes:
     fired: list[Alert] = field(default_factory=list)
     resolved: list[Alert] = field(default_factory=list)
+    escalated: list[Alert] = field(default_factory=list)  # open, and critical from now on
     amended: list[Alert] = field(default_factory=list)  # to be stored; no one is told
 
 
@@ -80,6 +81,7 @@ class Ledger:
         changes.amended = [
             a for a in changes.amended if not a.resolution and a not in changes.fired
         ]
+        changes.escalated = [a for a in changes.escalated if not a.resolution]
         return changes
 
     def accept(self, service: LiveService, alert_id: str | None, wall: float) -> list[Alert]:
@@ -123,19 +125,21 @@ class Ledger:
         if case not in (track.case, track.shortfall):
             return  # a rule has just accepted it
         group = self._open.get(track.service.record.id, [])
+        policy = self._detector.policy(track.service, track.place)
         own = [opened for opened in group if track in opened.cases]
         if opened := next((each for each in (*own, *group) if each.takes(case)), None):
             if opened.note_regression(answer, step.now):
                 changes.amended.append(opened.alert)
+                if opened.escalate(policy) and opened.alert not in changes.fired:
+                    changes.escalated.append(opened.alert)
             return
-        policy = self._detector.policy(track.service, track.place)
         opened = OpenAlert(raise_alert(case, step.wall), step.now)
         opened.note_regression(answer, step.now)
         if policy.accept_until > step.wall and not opened.minimum:
             self._adopt(opened, step.wall)
         elif len(group) < MAX_OPEN_A_SERVICE:
-            if (opened.alert.evidence.cores_wasted or 0) >= policy.thresholds.critical_cores:
-                opened.alert.severity = "critical"
+            opened.resume(reversed(self.past))
+            opened.escalate(policy)
             self._open[track.service.record.id] = [*group, opened]
             changes.fired.append(opened.alert)
         else:
@@ -178,7 +182,7 @@ class Ledger:
             cases[track.place].append(case)
         accepted = [acceptance.lowered(each) for each in cases.values()]
         if not accepted:
-            record = (service.deployment(alert.deployment_id) or service.deployments[-1]).record
+            record = (service.deployment(alert.latest_id) or service.deployments[-1]).record
             ratio = alert.evidence.ratio_now or 0.0
             accepted = [acceptance.of_ratio(place, record, ratio, wall) for place in opened.places]
         acceptance.adopt(self._detector.baselines, accepted, alert.id)

@@ -1,6 +1,8 @@
 """An alert while it is open: what belongs to it, and what ends it. Pure."""
 
-from fastpath.monitor.alerts.wording import describe
+from collections.abc import Iterable
+
+from fastpath.monitor.alerts.wording import describe, take_origin
 from fastpath.monitor.baselines.places import POOL, Place
 from fastpath.monitor.config.policy import Policy
 from fastpath.monitor.detection import constants as c
@@ -51,7 +53,7 @@ class OpenAlert:
             if at_once or (member.instances & track.instances and member.deployment.record.live):
                 return True
         # A failed fix on another port, unless that port was another instance's all along.
-        later = track.number > (self.alert.deployment_number or 0)
+        later = track.number > self.alert.latest_number
         alike = track.place.route == self.alert.route and case.fresh
         served = any(
             track.place.key in other.flows and other.record.last_seen > self.alert.started_at
@@ -82,6 +84,20 @@ class OpenAlert:
             return joined
         self._lead = answer
         describe(alert, answer, len({track.place.port for track in self.cases}))
+        return True
+
+    def resume(self, past: Iterable[Alert]) -> None:
+        """One that returns after Undo began where the accepted one did."""
+        if self._lead and (undone := next(filter(self.alert.resumes, past), None)):
+            take_origin(self.alert, undone)
+            describe(self.alert, self._lead, 1)
+
+    def escalate(self, policy: Policy) -> bool:
+        """Returns whether it has just become critical. Severity never falls."""
+        is_costly = (self.alert.evidence.cores_wasted or 0) >= policy.thresholds.critical_cores
+        if not is_costly or self.alert.severity == "critical":
+            return False
+        self.alert.severity = "critical"
         return True
 
     def note_deployments(self, service: LiveService, now: float) -> None:

@@ -2,12 +2,15 @@
 
 import hashlib
 
+from msgspec import structs
+
 from fastpath.base.quantities import size
 from fastpath.monitor.detection.tracks import Case
+from fastpath.monitor.diagnosis.cost import cores
 from fastpath.monitor.diagnosis.regressions import Answer
-from fastpath.monitor.records import Alert, AlertName, Evidence, SourceShare
+from fastpath.monitor.records import Alert, AlertName, Evidence, SourceShare, WhatChanged
 
-MAX_NAMED = 3  # sources in a summary
+MAX_NAMED = 3  # sources, or changes, in a summary
 
 _CHANGES = {
     "image": "new image",
@@ -40,15 +43,31 @@ def raise_alert(case: Case, wall: float) -> Alert:
 
 
 def describe(alert: Alert, answer: Answer, ports: int) -> None:
+    """Its figures are the answer's, but it keeps the deployment that began it."""
     track, before = answer.case.track, answer.case.before
-    record = track.deployment.record
+    record, earlier = track.deployment.record, alert.evidence
     alert.route, alert.port = track.place.key
-    alert.deployment_id, alert.deployment_number = record.id, record.number
-    alert.version, alert.image = record.version, record.image
-    alert.baseline_deployment_id = before.deployment_id if before else None
     alert.baseline_port = before.port if before else None
     alert.diagnosis, alert.evidence = answer.diagnosis, answer.evidence
-    alert.summary = " ".join(filter(None, [_sentence(answer, ports), _sources(answer.evidence)]))
+    if alert.deployment_id in (None, record.id):
+        alert.deployment_id, alert.deployment_number = record.id, record.number
+        alert.version, alert.image = record.version, record.image
+        alert.baseline_deployment_id = before.deployment_id if before else None
+        alert.running_id = alert.running = None
+        alert.evidence = _with_known_files(alert.evidence, earlier.what_changed)
+    else:
+        alert.running_id, alert.running = record.id, record.release.without_modules()
+        alert.evidence = _with_origin(alert.evidence, earlier)
+        if began := track.service.deployment(alert.deployment_id):
+            alert.version = began.record.version
+    alert.lead = _sentence(alert, answer, ports)
+    alert.summary = " ".join([alert.lead, *(f"{label}: {fact}." for label, fact in _facts(alert))])
+
+
+def take_origin(alert: Alert, earlier: Alert) -> None:
+    alert.deployment_id, alert.deployment_number = earlier.deployment_id, earlier.deployment_number
+    alert.version, alert.image = earlier.version, earlier.image
+    alert.evidence = _with_origin(alert.evidence, earlier.evidence)
 
 
 def describe_acceptance(name: str, alerts: list[Alert]) -> str:
@@ -67,11 +86,55 @@ def _listed(sources: list[SourceShare]) -> str:
     return f"{listed}; and {len(sources) - MAX_NAMED} more" if sources[MAX_NAMED:] else listed
 
 
-def _sources(evidence: Evidence) -> str | None:
-    return f"Copied: {_listed(evidence.sources)}." if evidence.sources else None
+def _with_origin(evidence: Evidence, origin: Evidence) -> Evidence:
+    what_changed = origin.what_changed or evidence.what_changed
+    return structs.replace(evidence, changed=origin.changed, what_changed=what_changed)
 
 
-def _sentence(answer: Answer, ports: int) -> str:
+def _with_known_files(evidence: Evidence, known: WhatChanged | None) -> Evidence:
+    """A monitor that was restarted did not see the deployment start."""
+    changed = evidence.what_changed
+    if not known or not changed or changed.files or changed.more_files:
+        return evidence
+    changed = structs.replace(changed, files=known.files, more_files=known.more_files)
+    return structs.replace(evidence, what_changed=changed)
+
+
+def _facts(alert: Alert) -> list[tuple[str, str]]:
+    """The most needed first, since a receiver may cut a long summary."""
+    evidence, changed = alert.evidence, alert.evidence.what_changed
+    facts = [
+        ("Cost", _cost(evidence)),
+        ("Last good", changed.last_good.describe() if changed else None),
+        ("Running now", alert.running.describe() if alert.running else None),
+        ("Changed", _differences(changed) if changed else None),
+        ("Copied", _listed(evidence.sources)),
+    ]
+    return [(label, fact) for label, fact in facts if fact]
+
+
+def _cost(evidence: Evidence) -> str:
+    before, now = evidence.cpu_ms_per_gib_before, evidence.cpu_ms_per_gib_now
+    if not now:
+        return "not measured yet"
+    if not before:
+        return f"{now:,.0f} CPU ms per GiB"
+    times = f"{now / before:.1f}\N{MULTIPLICATION SIGN} the CPU per GiB"
+    return f"{times}, {cores(evidence.cores_wasted)}" if evidence.cores_wasted else times
+
+
+def _differences(changed: WhatChanged) -> str:
+    named = [module.describe() for module in changed.modules]
+    named += [file.path for file in changed.files]
+    more = len(named[MAX_NAMED:]) + changed.more_modules
+    more += changed.more_files if changed.files else 0
+    commits = changed.commits and f"commit {changed.commits}"
+    return "; ".join(
+        filter(None, [*named[:MAX_NAMED], commits, f"and {more} more" if more else ""])
+    )
+
+
+def _sentence(alert: Alert, answer: Answer, ports: int) -> str:
     case, evidence = answer.case, answer.evidence
     service, place = case.track.service.record, case.track.place
     name = f"{service.name} ({service.label})" if service.label else service.name
@@ -86,10 +149,11 @@ def _sentence(answer: Answer, ports: int) -> str:
         return f"{name} keeps only {now} of its {traffic} fast, below its minimum."
 
     before, elsewhere = f"{evidence.ratio_before or 0:.0%}", _elsewhere(case)
+    cause = _cause(alert, case)
     part = "" if (evidence.share or 0) > 0.9 else f"{evidence.share:.0%} of "
     if answer.route == place.route and case.evidence.is_bounce:
         chunk = f" through a {size(evidence.chunk_bytes)} buffer" if evidence.chunk_bytes else ""
-        sentence = f"{name} bounces {part}its {traffic}{chunk} {_cause(case)}"
+        sentence = f"{name} bounces {part}its {traffic}{chunk} {cause}"
         if elsewhere:
             return f"{sentence}: the fast-path ratio is {now}, and was {before}{elsewhere}."
         fell = (evidence.ratio_now or 0) < (evidence.ratio_before or 0) and now != before
@@ -102,7 +166,7 @@ def _sentence(answer: Answer, ports: int) -> str:
     if answer.route not in (None, place.route):
         how = f"copied from a {str(answer.route).partition('_')[0]} instead"
     rest = f"{part}it " if part else ""
-    return f"{name}'s {traffic} was {before} fast{elsewhere}, and {rest}is {how} {_cause(case)}."
+    return f"{name}'s {traffic} was {before} fast{elsewhere}, and {rest}is {how} {cause}."
 
 
 def _elsewhere(case: Case) -> str:
@@ -115,11 +179,11 @@ def _elsewhere(case: Case) -> str:
     return ""
 
 
-def _cause(case: Case) -> str:
+def _cause(alert: Alert, case: Case) -> str:
     if case.before and case.before.inherited_from:
         return "since the program on that port changed"
-    if not case.deployed:
+    deployed = alert.evidence.changed if alert.running else case.deployed
+    if not deployed:
         return "with no deployment to explain it"
-    record = case.track.deployment.record
-    details = ", ".join(filter(None, [record.version, *map(_CHANGES.get, record.changed)]))
-    return f"since deployment {record.number}" + (f" ({details})" if details else "")
+    details = ", ".join(filter(None, [alert.version, *map(_CHANGES.get, alert.evidence.changed)]))
+    return f"since deployment {alert.deployment_number}" + (f" ({details})" if details else "")

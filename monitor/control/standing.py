@@ -85,14 +85,8 @@ def _named(number: int, rule: Rule, **demands: float) -> DecidingRule:
 
 
 def _successor(alert: Alert, alerts: Sequence[Alert]) -> str | None:
-    """The first to accuse the same deployment at the same port, once the acceptance was undone."""
+    """The first that fired for the same regression, once the acceptance was undone."""
     if alert.undone_at is None:
         return None
-    later = [
-        other
-        for other in alerts
-        if other.started_at >= alert.undone_at
-        and {*other.offenders} & {*alert.offenders}
-        and {*other.ports} & {*alert.ports}
-    ]
+    later = [other for other in alerts if other.resumes(alert)]
     return min(later, key=lambda other: other.started_at).id if later else None

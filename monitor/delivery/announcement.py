@@ -3,11 +3,13 @@
 import hashlib
 import os
 import socket
+import time
 from datetime import datetime, timezone
 from typing import Literal
 from urllib.parse import quote, urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
 from fastpath.monitor.config.settings import Settings
 from fastpath.monitor.records import Alert, Culprit, Diagnosis, Evidence
@@ -27,6 +29,7 @@ class Announcement(msgspec.Struct, frozen=True, kw_only=True):
     ended_at: float | None
     link: str  # empty where the dashboard has no address that a reader could open
     evidence: Evidence
+    lead: str = ""  # the start of the summary
 
     @property
     def fingerprint(self) -> str:
@@ -71,11 +74,24 @@ def announce(
         link=base_url and f"{base_url}/alerts/{quote(alert.id, safe='')}",
         # A copy, since the detector goes on changing its own.
         evidence=msgspec.json.decode(msgspec.json.encode(alert.evidence), type=Evidence),
+        lead=alert.lead or "",
     )
 
 
-def timestamp(time: float) -> str:
-    moment = datetime.fromtimestamp(time, timezone.utc)
+def escalation(told: Announcement, alert: Alert) -> tuple[Announcement, Announcement] | None:
+    """Severity is a label, so a warning that turns critical ends, and a critical alert begins."""
+    if alert.status != "firing" or told.labels["severity"] == alert.severity:
+        return None
+    notes = told.annotations | {"resolution": "escalated"}
+    ended_at = max(time.time(), told.started_at)
+    return (
+        replace(told, status="resolved", ended_at=ended_at, annotations=notes),
+        replace(told, labels=told.labels | {"severity": alert.severity}),
+    )
+
+
+def timestamp(seconds: float) -> str:
+    moment = datetime.fromtimestamp(seconds, timezone.utc)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
@@ -106,7 +122,7 @@ def _labels(alert: Alert, settings: Settings, host: str) -> dict[str, str]:
 
 
 def _annotations(alert: Alert, settings: Settings) -> dict[str, str]:
-    diagnosis = alert.diagnosis
+    diagnosis, changed = alert.diagnosis, alert.evidence.what_changed
     annotations = {
         "summary": alert.summary,
         "description": diagnosis and _description(diagnosis),
@@ -117,6 +133,8 @@ def _annotations(alert: Alert, settings: Settings) -> dict[str, str]:
         "possible_causes": diagnosis
         and _joined("\n", *(possible.check for possible in diagnosis.possible_causes)),
         "version": alert.version,
+        "last_good": changed and changed.last_good.describe(),
+        "changed": changed and "\n".join(": ".join(fact) for fact in changed.describe()),
         "resolution": alert.resolution,
         "runbook_url": settings.runbook_url,
         "alert_id": alert.id,

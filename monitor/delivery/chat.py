@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from fastpath.base.text import printable
 from fastpath.monitor.delivery.announcement import Announcement
 
+FORMATS = ("slack", "teams", "discord")
 SLACK_DETAILED_ALERTS = 5
 SLACK_TEXT_CHARACTERS = 3000
 TEAMS_TEXT_BYTES = 6000  # for all of a card's alerts; a message may have 28 KB, as JSON
@@ -96,12 +97,13 @@ def _lines(alert: Announcement) -> list[str]:
     shown = ("culprit", "fix", "possible_causes") if alert.status == "firing" else ("resolution",)
     labels = {name: name.capitalize().replace("_", " ") for name in shown if name in notes}
     details = [f"{label}: {notes[name]}" for name, label in labels.items()]
-    return [alert.headline, notes.get("summary", ""), *details]
+    facts = notes.get("summary", "").removeprefix(alert.lead)
+    return list(filter(None, [alert.headline, alert.lead, facts, *details]))
 
 
 def _fitted(alert: Announcement, room: int) -> list[str]:
     """The alert's lines in `room` bytes. The longest are cut first, so that none is lost."""
-    lines = [one_line(line) for line in _lines(alert) if line]
+    lines = [one_line(line) for line in _lines(alert)]
     order = sorted(range(len(lines)), key=lambda index: len(lines[index].encode()))
     for done, index in enumerate(order):
         lines[index] = cut(lines[index], room // (len(lines) - done))

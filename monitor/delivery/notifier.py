@@ -10,8 +10,14 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from fastpath.monitor.config.settings import Receiver, Settings
-from fastpath.monitor.delivery import outbox
-from fastpath.monitor.delivery.announcement import Announcement, announce, link_base, timestamp
+from fastpath.monitor.delivery import chat, outbox
+from fastpath.monitor.delivery.announcement import (
+    Announcement,
+    announce,
+    escalation,
+    link_base,
+    timestamp,
+)
 from fastpath.monitor.delivery.outbox import AttemptLog, Entry, count_dropped
 from fastpath.monitor.delivery.sender import Sender
 from fastpath.monitor.delivery.target import Identity, Target, heirs
@@ -72,7 +78,7 @@ class Notifier:
     def notify(
         self, alerts: Sequence[Alert], also: Sequence[Service | Deployment | Baseline] = ()
     ) -> None:
-        """Save alerts that just fired or resolved, with `also` and the outbox, all or nothing."""
+        """Save alerts that fired, escalated or ended, with `also` and the outbox, or nothing."""
         with self._lock:
             writes = [upsert(record) for record in also]
             queues: _Queues = {sender: [] for sender in self._senders}
@@ -80,6 +86,9 @@ class Notifier:
                 earlier = self._open.pop(alert.id, None)
                 told = self._announce(alert, earlier)
                 firing, knowing = told.status == "firing", self._audience(alert.id, earlier)
+                if both := escalation(told, alert):
+                    self._end_warning(both[0], knowing, queues)
+                    told = both[1]
                 if firing:
                     writes += self._note_withheld(told)
                 elif alert.id in self._unconfirmed:
@@ -210,6 +219,13 @@ class Notifier:
                     knowing = [each for each in knowing if each != sender.target.identity]
         self._unconfirmed.remove(alert_id)
         return knowing
+
+    def _end_warning(self, ended: Announcement, knowing: list[Identity], queues: _Queues) -> None:
+        """A chat keeps no state, and its readers would take this for good news."""
+        for sender, queue in queues.items():
+            target = sender.target
+            if target.identity in knowing and target.receiver.format not in chat.FORMATS:
+                queue.append(self._entry(target.identity, ended))
 
     def _remember(self, alert: Announcement, audience: list[Identity] | None) -> None:
         self._open[alert.alert_id] = replace(_Open(**asdict(alert)), audience=audience)

@@ -4,7 +4,9 @@ from urllib.parse import unquote
 
 from msgspec import structs
 
+from fastpath.monitor.accounting.source_table import SourceTable
 from fastpath.monitor.baselines.last_good import last_good
+from fastpath.monitor.diagnosis.changed_files import ChangedFiles, changed_files
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.services import LiveService
 from fastpath.monitor.records import (
@@ -30,20 +32,26 @@ def since_last_good(
         return None
     if not (good := last_good(baseline, service)):
         return None
-    return what_changed(good, deployment.record.release, diagnosis.culprit)
+    served = SourceTable(map(structs.replace, baseline.sources))
+    files = changed_files(deployment, good, served.has)
+    return what_changed(good, deployment.record.release, diagnosis.culprit, files)
 
 
-def what_changed(good: Release, now: Release, culprit: Culprit | None) -> WhatChanged:
+def what_changed(
+    good: Release, now: Release, culprit: Culprit | None, files: ChangedFiles | None = None
+) -> WhatChanged:
     before, after = good.build or Build(), now.build or Build()
     modules = _modules(before, after, culprit)
     commits = _commit(before), _commit(after)
     differ = all(commits) and commits[0] != commits[1]
     return WhatChanged(
-        last_good=structs.replace(good, build=good.build and structs.replace(before, modules=None)),
+        last_good=good.without_modules(),
         commit_before=commits[0] if differ else None,
         commit_after=commits[1] if differ else None,
         modules=modules[:MAX_MODULES],
         more_modules=len(modules[MAX_MODULES:]),
+        files=files.listed if files else [],
+        more_files=files.more if files else 0,
     )
 
 

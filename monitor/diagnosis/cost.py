@@ -30,12 +30,12 @@ def cost_of(flows: Sequence[Flow], before: float | None, rate: float | None) -> 
     if not rate:
         return cost
     if wasted := cores_wasted(before, now, rate):
-        return f"{cost}: {_cores(wasted)} wasted at {size(rate)}/s"
-    return f"{cost}: {_cores(now / 1000 * rate / GIB)} in use at {size(rate)}/s"
+        return f"{cost}: {cores(wasted)} wasted at {size(rate)}/s"
+    return f"{cost}: {cores(now / 1000 * rate / GIB)} in use at {size(rate)}/s"
 
 
-def _cores(cores: float) -> str:
+def cores(count: float) -> str:
     """Never rounded to nothing: light traffic can cost several times what it did."""
-    if cores < 0.001:
+    if count < 0.001:
         return "under 0.001 cores"
-    return f"{cores:.{2 if cores >= 0.01 else 3}f} cores"
+    return f"{count:.{2 if count >= 0.01 else 3}f} cores"

@@ -8,6 +8,7 @@ from fastpath.monitor.accounting.source_names import PortSources
 from fastpath.monitor.accounting.usage import Flows, Usage
 from fastpath.monitor.host.identity import Identity, Origin
 from fastpath.monitor.inventory.reloads import Signs
+from fastpath.monitor.inventory.start_inputs import StartInputs
 from fastpath.monitor.records import Deployment, FlowKey, Runtime, Stack, Syscall, Tls
 from fastpath.monitor.symbols.stack_table import StackTable
 from fastpath.monitor.symbols.symbolizer import BinaryInfo
@@ -37,6 +38,7 @@ class LiveDeployment:
         self.fast_stacks = StackTable(record.fast_stacks)
         self.tls = {flow.port: flow.tls for flow in record.flows if flow.tls}
         self.sources = PortSources()  # since the monitor started
+        self.inputs = StartInputs(started)
         self.signs = Signs()
         self.partly_unseen = False  # one of its processes, even an ended one, has a blind spot
         self._ended_calls = record.syscalls
@@ -65,6 +67,7 @@ class LiveDeployment:
         """A reload runs the same program on, in the same process."""
         record, before = self.record, old.record
         self.origins[image] = old.origins.pop(image)
+        self.inputs.take_over(old.inputs)
         record.changed, record.runtime = ["reload"], before.runtime
         record.build_id, record.toolchain = before.build_id, before.toolchain
         record.image, record.build = before.image, before.build
@@ -152,6 +155,7 @@ class LiveDeployment:
         """Returns whether it had any."""
         had = bool(self.sources or self.record.sources)
         self.sources, self.record.sources = PortSources(), []
+        self.inputs.clear()
         return had
 
     def age(self, now: float) -> float:
@@ -181,6 +185,7 @@ class LiveDeployment:
         record.sources = self.sources.listing() if self.sources else record.sources
         if not record.live and not self.brief:
             self.sources = PortSources()
+            self.inputs.clear()
         record.stacks = self.stacks.stacks()
         record.fast_stacks = self.fast_stacks.stacks()
         return record

@@ -66,6 +66,8 @@ class Inventory:
         self.sending, self.sending_services = set(), set()
         for process, account in self._placement.place(accounts, step):
             self._count(process, account, step)
+            if inputs := accounts.inputs.get(process.task.serial):
+                process.note_inputs(inputs)
         self._sum_up(step)
         self._forget(step)
         self.latest = step

@@ -2,6 +2,7 @@
 
 from fastpath.monitor.accounting.accountant import flow_key
 from fastpath.monitor.accounting.accounts import Account
+from fastpath.monitor.accounting.inputs import Input
 from fastpath.monitor.accounting.usage import Usage
 from fastpath.monitor.host.identity import Identity
 from fastpath.monitor.inventory.deployments import LiveDeployment
@@ -56,6 +57,12 @@ class LiveProcess:
             self.recent.add(reading, usage, activity.cpu_seconds)
         if usage.bounced:
             self.chunk = self.service.chunk = self.deployment.note_chunks(activity.tallies)
+
+    def note_inputs(self, inputs: list[Input]) -> None:
+        """An old worker may bring what its master read for a reload that has already begun."""
+        image = self.identity.origin.image
+        holders = (each for each in reversed(self.service.deployments) if image in each.origins)
+        next(holders, self.deployment).inputs.add(inputs)
 
     def needs_identity(self, activity: Activity, now: float) -> bool:
         """Less can be found out about one that has exited than is known already."""

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from fastpath.monitor.records.changes import WhatChanged
+from fastpath.monitor.records.changes import Release, WhatChanged
 from fastpath.monitor.records.diagnosis import Culprit, Diagnosis
 from fastpath.monitor.records.services import Change
 from fastpath.monitor.records.sources import SourceShare
@@ -48,7 +48,7 @@ class Alert(Struct, kw_only=True):
     summary: str
     evidence: Evidence = field(default_factory=Evidence)
     diagnosis: Diagnosis | None = None
-    deployment_id: str | None = None
+    deployment_id: str | None = None  # the one that began it
     deployment_number: int | None = None
     version: str | None = None
     baseline_deployment_id: str | None = None
@@ -59,3 +59,23 @@ class Alert(Struct, kw_only=True):
     namespace: str | None = None  # of the service's pods
     image: str | None = None  # of the deployment's container
     undone_at: float | None = None  # when its acceptance was undone
+    lead: str | None = None  # the summary's first sentence: what, and where
+    running_id: str | None = None  # a later deployment that has the regression too,
+    running: Release | None = None  # and its release
+
+    @property
+    def latest_id(self) -> str | None:
+        """The deployment that its figures and its diagnosis are of."""
+        return self.running_id or self.deployment_id
+
+    @property
+    def latest_number(self) -> int:
+        return (self.running.number if self.running else self.deployment_number) or 0
+
+    def resumes(self, undone: "Alert") -> bool:
+        """Whether it is that regression again. A restart in between has the same last good one."""
+        shares_offender = not {*self.offenders}.isdisjoint(undone.offenders)
+        shares_baseline = self.baseline_deployment_id == undone.baseline_deployment_id
+        is_alike = self.service_id == undone.service_id and (shares_offender or shares_baseline)
+        is_later = undone.undone_at is not None and self.started_at >= undone.undone_at
+        return is_alike and is_later and not {*self.ports}.isdisjoint(undone.ports)

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timezone
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 SHORT_COMMIT = 12  # characters, as Go's own pseudo-versions have
 
@@ -24,13 +24,18 @@ class Release(Struct, frozen=True, kw_only=True):
     started_at: float | None = None
     build: Build | None = None
 
+    def without_modules(self) -> "Release":
+        build = structs.replace(self.build, modules=None) if self.build else None
+        return structs.replace(self, build=build)
+
     def describe(self) -> str:
         commit = self.build and self.build.commit
         name = self.version or self.image or (commit and f"commit {commit[:SHORT_COMMIT]}")
-        number = self.number and f"deployment {self.number}"
-        started = self.started_at and f"started {_utc(self.started_at)}"
-        first, *details = [part for part in (name, number, started) if part] or ["unknown"]
-        return f"{first} ({', '.join(details)})" if details else first
+        number = f"deployment {self.number}" if self.number else None
+        if name and number:
+            return f"{name} ({number})"
+        started = f"started {_utc(self.started_at)}" if self.started_at else None
+        return name or ", ".join(filter(None, [number, started])) or "unknown"
 
 
 class ModuleChange(Struct, frozen=True, kw_only=True):
@@ -41,7 +46,8 @@ class ModuleChange(Struct, frozen=True, kw_only=True):
 
     def describe(self) -> str:
         versions = f"{self.before} → {self.after}" if self.before else f"{self.after} (added)"
-        return f"{self.path} {versions}" + (", which holds the culprit" * self.holds_culprit)
+        remark = ", which holds the culprit" if self.holds_culprit else ""
+        return f"{self.path} {versions}{remark}"
 
 
 class FileChange(Struct, frozen=True, kw_only=True):

@@ -97,6 +97,6 @@ def _diagnose(
 ) -> Diagnosis:
     # An alert's has the benefit of a healthy run to compare with.
     for alert in alerts:
-        if alert.diagnosis and (alert.deployment_id, alert.port) == (deployment.record.id, port):
+        if alert.diagnosis and (alert.latest_id, alert.port) == (deployment.record.id, port):
             return alert.diagnosis
     return answers.of_port(service, deployment, port)

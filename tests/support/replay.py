@@ -21,6 +21,7 @@ class Replay:
         self.now, self.skew = 1000.0, 1.7e9
         self.settings = settings or Settings()
         self.events, self.accounting = [], Accounting()
+        self.escalated = []
         self._identities, self._running, self._ending, self._signals = {}, {}, [], []
         self._open()
 
@@ -75,6 +76,7 @@ class Replay:
             changes = self.alerts.apply(verdicts.tracks, answers, step)
             self.events += [(self.now, a.name, a.resolution) for a in changes.resolved]
             self.events += [(self.now, alert.name, "firing") for alert in changes.fired]
+            self.escalated += [alert.id for alert in changes.escalated]
 
     def restart(self):
         """Keep only what would have been stored."""

@@ -39,7 +39,7 @@ def test_from_the_overview_to_the_culprit_to_accept(daemon, page, tmp_path):
 
         [sent] = daemon.alerts("files")
         assert page.url == sent["generatorURL"]
-        expect(page.locator("h1")).to_have_text(sent["annotations"]["summary"])
+        expect(page.locator("h1")).to_have_text(sent["annotations"]["summary"].split(" Cost: ")[0])
         expect(page.locator(".tiles")).to_contain_text("100% → 0%")
         expect(region(page, "Why")).to_contain_text(WRAPPER)
         expect(region(page, "Why")).to_contain_text(sent["evidence"]["culprit"]["location"])

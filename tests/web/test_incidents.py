@@ -105,6 +105,14 @@ def test_a_port_shows_where_it_encrypts(page, visit):
     expect(tile(page, "Throughput")).to_contain_text("of it rebuffered")
 
 
+def test_both_pages_say_what_to_roll_back_to(incidents, page, visit):
+    alert = incidents.alert("mapped")
+    for path in f"alerts/{alert.id}", f"services/{alert.service_id}":
+        visit(path)
+        expect(region(page, "What changed")).to_contain_text(re.compile("Last good.*#1.*started"))
+        expect(page.get_by_text("Cost: ")).to_be_visible()
+
+
 def test_a_move_to_mmap_has_figures_and_no_ratio(incidents, page, visit):
     visit("services/mapped")
     expect(tile(page, "Fast-path ratio")).to_contain_text(

@@ -105,7 +105,8 @@ def run(args: argparse.Namespace) -> int:
             watch.probes.leave_out(command.pid)
         watch.symbolizer.inspect(os.getpid()).result()  # starts the worker before it is needed
         watch.symbolizer.eager = True
-        survey, batcher = Survey(watch.inventory), Batcher()
+        survey, batcher = Survey(watch.inventory, good or ()), Batcher()
+        watch.probes.note_files_since(survey.good_since)
         command.release()
         for _ in _moments(command):
             watch.read(batcher)

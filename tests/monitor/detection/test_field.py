@@ -270,7 +270,8 @@ def an_alert_follows_a_failed_fix_to_another_port(stage):
         wait_for(lambda: stage.detail().alerts[0].port == service.port, "it to follow", 60, 0.5)
         detail = stage.detail()
         [alert] = detail.alerts
-    assert (alert.deployment_number, alert.evidence.chunk_bytes) == (3, 8192)
+    assert (alert.deployment_number, alert.running.number) == (2, 3)
+    assert alert.evidence.chunk_bytes == 8192
     assert alert.diagnosis == detail.deployments[0].diagnosis
     assert stage.heard() == [("BounceRegression", "firing")]
 

@@ -30,7 +30,7 @@ export function alertTimes(alert) {
 
 /** A summary is in the present tense, so an alert that has ended is told anew. */
 export function alertHeadline(alert) {
-  if (isOpen(alert)) return alert.summary;
+  if (isOpen(alert)) return alert.lead ?? alert.summary;
   const { service_name: name, deployment_number: number, evidence } = alert;
   const port = alert.port ? ` on port ${alert.port}` : "";
   const traffic = `its ${alert.route?.replaceAll("_", "-")} traffic${port}`;
@@ -59,6 +59,7 @@ export function alertCard(alert, held = []) {
       h("span", dotted(alert.name, alert.route && route(alert), alertTimes(alert))),
     ),
     h("h3", h("a", { href: alertLink(alert.id), "data-row": "" }, alertHeadline(alert))),
+    isOpen(alert) && alert.lead && h("p", alert.summary.slice(alert.lead.length)),
     suspect &&
       h(
         "p.note",

@@ -10,6 +10,7 @@ import { spanAround } from "../history/span.js";
 import { actionButton, actionOutcome } from "../parts/action.js";
 import { alertBadge, alertHeadline, alertTimes, isOpen } from "../parts/alert-card.js";
 import { badge, card, dotted, nothing, table, tile, tiles } from "../parts/blocks.js";
+import { changesCard } from "../parts/changes.js";
 import { diagnosisCards } from "../parts/diagnosis.js";
 import { ruling } from "../parts/rules.js";
 import { silenceCard } from "../parts/silences.js";
@@ -47,6 +48,7 @@ export function draw(detail) {
     headline(alert, standing, link),
     standing.silence && silenceCard(standing.silence),
     alert.service_id && evidence(alert, standing),
+    changesCard(alert),
     diagnosisCards(alert.diagnosis, {
       culprit: alert.evidence.culprit ?? undefined,
       aside: link && h("a", { href: `${link}#stacks` }, "Stacks and system calls"),
@@ -66,10 +68,12 @@ function headline(alert, standing, link) {
     { class: isOpen(alert) && alert.severity },
     h("p.meta", alertBadge(alert), h("span", dotted(...where, alertTimes(alert)))),
     h("h1", summary),
-    summary !== alert.summary && [
-      h("p.ending", ending(alert, standing)),
-      h("p.note", `While it fired, it said: “${alert.summary}”`),
-    ],
+    isOpen(alert) && alert.lead && h("p", alert.summary.slice(alert.lead.length)),
+    !isOpen(alert) &&
+      summary !== alert.summary && [
+        h("p.ending", ending(alert, standing)),
+        h("p.note", `While it fired, it said: “${alert.summary}”`),
+      ],
     rule && ruling(rule),
     h(
       "div.actions",

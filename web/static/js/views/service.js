@@ -9,6 +9,7 @@ import { rangeOver } from "../history/span.js";
 import { actionButton, actionOutcome } from "../parts/action.js";
 import { alertCard, isOpen } from "../parts/alert-card.js";
 import { dotted, tile, tiles } from "../parts/blocks.js";
+import { changesCard } from "../parts/changes.js";
 import { diagnosisCards } from "../parts/diagnosis.js";
 import { ratioTile } from "../parts/ratio.js";
 import { silenceCard } from "../parts/silences.js";
@@ -41,6 +42,7 @@ export function draw({ service, history }) {
     service.silences.map(silenceCard),
     actionOutcome(`${service.undoable} ${service.silences.length}`),
     totals(service),
+    service.alerts.filter(isOpen).map(changesCard),
     runningCard(service, flows, service.undoable && undo),
     sourcesCard(service),
     worst &&
@@ -64,7 +66,8 @@ function compared(service, worst) {
   const { after } = pair;
   // An alert's diagnosis had the healthy run to compare with. One that runs may have changed.
   const diagnosisOf = ({ id, live, diagnosis }) =>
-    (!live && service.alerts.find((alert) => alert.deployment_id === id)?.diagnosis) || diagnosis;
+    (!live && service.alerts.find((a) => (a.running_id ?? a.deployment_id) === id)?.diagnosis) ||
+    diagnosis;
   const diagnosis = diagnosisOf(after);
   const name = format.deploymentName(after);
   return [
