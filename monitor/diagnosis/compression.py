@@ -10,7 +10,9 @@ GO_PACKAGES = (
     *(f"compress/{name}." for name in ("flate", "gzip", "zlib", "bzip2", "s2", "zstd")),
     *("/brotli.", "/snappy.", "/pgzip."),
 )
-_FUNCTION = re.compile(r"(^|\.)(de)?compress(_\w+)?$|^java\.util\.zip\.(Deflater|GZIP)")
+_FUNCTION = re.compile(
+    r"(^|\.)(de)?compress(_\w+)?$|Compressor\.|^java\.util\.zip\.(Deflater|GZIP)"
+)
 _PYTHON_MODULE = re.compile(r"/python3[\d.]+t?/(gzip|bz2|lzma)\.py$")
 _MIN_SAMPLES = 2
 

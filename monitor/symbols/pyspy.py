@@ -36,6 +36,7 @@ _WAITING = re.compile(r"_?(wait\w*|select|poll|accept|sleep|acquire|get|join|wor
 _WAITING_IN = re.compile(
     r"/(threading|selectors|socket|queue|futures/thread|connection|gunicorn/(workers/\w+|arbiter))\.py$"
 )
+_POOL = re.compile(r"/(threading|futures/\w+|asyncio/\w+)\.py$")
 
 _Counts = Counter[tuple[Frame, ...]]
 
@@ -99,6 +100,11 @@ def sample(pid: int, on_spawn: Callable[["subprocess.Popen[bytes]"], None]) -> _
             raise failures.SamplingError(
                 failures.GONE if gone else failures.PY_SPY_FAILED
             ) from error
+
+
+def shows_a_job(frames: tuple[Frame, ...]) -> bool:
+    """A pool's thread that runs a function written in C, such as zlib's, shows only the pool."""
+    return not all(_POOL.search(frame.file or "") for frame in frames)
 
 
 def _record(process: "subprocess.Popen[bytes]", pids: list[int]) -> set[int]:

@@ -19,6 +19,7 @@ MAX_UNHURRIED = 1
 MAX_STACKS = 24  # from one run
 
 _SAMPLERS = {"python": pyspy.sample, "java": jvm.sample}
+_CAN_TELL = {"python": pyspy.shows_a_job, "java": jvm.shows_source}
 _log = logging.getLogger(__name__)
 
 
@@ -86,7 +87,7 @@ class Sampler:
             Stack(side="write", frames=frames, weight=count, unit="samples")
             for frames, count in counts.most_common(MAX_STACKS)
         ]
-        telling = (s.weight for s in stacks if runtime != "java" or jvm.shows_source(s.frames))
+        telling = (s.weight for s in stacks if _CAN_TELL[runtime](s.frames))
         return Sampling(stacks, failure, sum(telling))
 
     def _started(self, helper: "subprocess.Popen[bytes]") -> None:
