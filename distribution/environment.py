@@ -1,4 +1,4 @@
-"""A virtual environment that works with whichever served Python is /usr/bin/python3.
+"""A virtual environment that works with whichever served Python its `bin/python` links to.
 
 Compiled modules carry their Python's version in their names, so one folder holds them all.
 """

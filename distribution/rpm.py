@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from distribution import payload
-from distribution.release import Release
+from distribution.release import PYTHON_MINORS, Release
 from distribution.tools import run, write
 
 
@@ -13,7 +13,9 @@ def build(tree: Path, release: Release, work: Path) -> Path:
     payload.set_times(tree, release)
     functions = release.fill("functions.sh").replace("%", "%%")
     spec = work / "fastpath.spec"
-    write(spec, release.fill("fastpath.spec", functions=functions, tree=tree))
+    pythons = [f"python3.{minor}" for minor in reversed(PYTHON_MINORS)]
+    names = {"pythons": " ".join(pythons), "any_python": " or ".join(pythons)}
+    write(spec, release.fill("fastpath.spec", functions=functions, tree=tree, **names))
     folders = f"--define=_topdir {work}/rpm", f"--define=_dbpath {work}/database"
     command = "rpmbuild", "-bb", "--quiet", f"--target={release.machine}-linux", *folders, str(spec)
     run(*command, SOURCE_DATE_EPOCH=str(release.time))

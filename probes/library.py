@@ -18,12 +18,12 @@ _SYSTEM_FOLDERS = ("/usr/lib/python3/dist-packages", "/usr/lib*/python3.*/site-p
 _COMPILER_MAPPING = re.compile(
     rb"^(\w+)-(\w+) r-.p [^\n]*/lib(?:LLVM|clang|bcc|z3)[^\n]*$.*?^Anonymous: +(\d+)", re.M | re.S
 )
-INSTALL_BCC = "install python3-bpfcc (Debian, Ubuntu) or python3-bcc (Fedora)"
+INSTALL_BCC = "install python3-bpfcc (Debian, Ubuntu) or python3-bcc (Fedora, RHEL)"
 
 
 @functools.cache
 def load_bcc() -> Any:
-    """Import that one package. It is pure ctypes, so it suits any Python 3."""
+    """Import that one package. It is pure ctypes, so one packaged for another Python 3 will do."""
     for spec in filter(_is_bcc, _packages_named_bcc()):
         assert spec.loader and spec.origin
         _require_version(Path(spec.origin).parent)

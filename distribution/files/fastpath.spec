@@ -14,11 +14,13 @@ Summary: @SUMMARY@
 License: NOASSERTION
 Packager: @MAINTAINER@
 AutoReqProv: no
-Requires: python3 >= @OLDEST_PYTHON@
-Conflicts: python3 >= @UNSERVED_PYTHON@
+# On RHEL 9 and Amazon Linux 2023, python3 is 3.9 and a newer one has a package of its own.
+%global any_python ((python3 >= @OLDEST_PYTHON@ with python3 < @UNSERVED_PYTHON@) or @ANY_PYTHON@)
+Requires: %{any_python}
 Requires: python3-bcc >= 0.18, ca-certificates, glibc >= @GLIBC@, libgcc
 Requires(pre): shadow-utils
-Requires(posttrans): python3, coreutils, findutils, grep
+Requires(post): %{any_python}, coreutils, grep
+Requires(posttrans): coreutils, findutils, grep
 Requires(preun): coreutils, findutils
 
 %description
@@ -33,6 +35,7 @@ cp -a '@TREE@/.' '%{buildroot}'
 %files
 /usr/bin/fastpath
 /usr/lib/fastpath
+%ghost /usr/lib/fastpath/bin/python
 /usr/lib/systemd/system/fastpath.service
 /usr/share/bash-completion/completions/fastpath
 /usr/share/fish/vendor_completions.d/fastpath.fish
@@ -48,6 +51,7 @@ remove_byte_code
 
 %post
 @FUNCTIONS@
+choose_python @PYTHONS@
 if [ "$1" = 1 ]; then
     write_example_config
     if installed_by_hand; then
@@ -68,8 +72,14 @@ if systemd_runs; then
     systemctl try-restart "$unit" || report_no_start
 fi
 
-%triggerin -- python3
+%triggerin -- python3 @PYTHONS@
 @FUNCTIONS@
+choose_python @PYTHONS@
+compile_byte_code
+
+%triggerpostun -- python3 @PYTHONS@
+@FUNCTIONS@
+choose_python @PYTHONS@
 compile_byte_code
 
 %preun

@@ -31,6 +31,21 @@ write_example_config() {
     fi
 }
 
+# Links the system's Python if it is one of those named, and else the first that is installed.
+choose_python() {
+    system=$(readlink -f /usr/bin/python3)
+    case " $* " in
+    *" ${system##*/} "*) set -- python3 "$@" ;;
+    esac
+    for python in "$@"; do
+        if [ -x "/usr/bin/$python" ]; then
+            ln -sfn "../../../bin/$python" "$prefix/bin/python"
+            return
+        fi
+    done
+    echo "fastpath: no Python that it runs on is installed; install one of: $*." >&2
+}
+
 # The service can write no byte code of its own. Without any, it only starts more slowly.
 compile_byte_code() {
     (umask 022 && "$prefix/bin/python" -I -m compileall -q "$prefix/site-packages") || true

@@ -240,8 +240,7 @@ def test_the_rpm_has_the_debs_files_and_names_fedoras_packages(tree, tmp_path):
         "/usr/share/zsh/vendor-completions/_fastpath",
         "/usr/share/zsh/site-functions/_fastpath",
     }
-    assert {"python3 >= 3.10", "python3-bcc >= 0.18"} <= set(query("--requires").splitlines())
-    assert query("--conflicts") == f"python3 >= 3.{PYTHON_MINORS.stop}\n"
+    assert "python3-bcc >= 0.18" in query("--requires").splitlines()
     assert query("--provides").count("\n") == 2  # itself, and none of the libraries inside
 
 
