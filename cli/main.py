@@ -1,7 +1,8 @@
 """Finds the subcommand, runs it, and turns an expected failure into one sentence.
 
-A subcommand's module has `add_arguments(parser)` and `run(args) -> int`. Only the chosen one is
-imported, so that the server never loads the monitor and the collector never loads Flask.
+A subcommand's module has `add_arguments(parser)` and `run(args) -> int`, and may have
+`cannot_run_code(arguments) -> int`. Only the chosen one is imported, so that the server never loads
+the monitor and the collector never loads Flask.
 """
 
 import argparse
@@ -52,15 +53,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    cannot_run = CANNOT_RUN
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         if arguments[:1] == [name]:
             module = import_module(f"fastpath.cli.commands.{name.replace('-', '_')}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
-    args = parser.parse_args(arguments)
+            if hasattr(module, "cannot_run_code"):
+                cannot_run = module.cannot_run_code(arguments)
+    try:
+        args = parser.parse_args(arguments)
+    except SystemExit as end:
+        raise SystemExit(cannot_run if end.code else 0) from None
     if "run" in args:
-        return _run(args)
+        return _run(args, cannot_run)
     if args.version:
         print("fastpath", import_module("importlib.metadata").version("fastpath-monitor"))
         return 0
@@ -68,12 +75,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return CANNOT_RUN
 
 
-def _run(args: argparse.Namespace) -> int:
+def _run(args: argparse.Namespace, cannot_run: int) -> int:
     try:
         return int(args.run(args))
     except FastpathError as error:
         print(f"fastpath: {printable(str(error))}", file=sys.stderr)
-        return CANNOT_RUN
+        return cannot_run
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

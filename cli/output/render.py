@@ -36,30 +36,34 @@ def text(finding: Finding, *, details: bool = True) -> str:
 def markdown(findings: Sequence[Finding], seconds: float) -> str:
     parts = [] if findings else ["Nothing was written to a socket or a file."]
     for finding in findings:
-        diagnosis = finding.diagnosis
-        parts += [f"## {code(finding.program)}: {diagnosis.verdict}", diagnosis.summary]
-        built = [("Toolchain", finding.toolchain), ("Build id", finding.build_id)]
-        facts = [(label, fact) for label, fact in (*_facts(finding), *built) if fact]
-        parts.append("\n".join(_bullet(label, fact) for label, fact in facts))
-        stacks = [line for stack in _stacks(finding.stacks) for line in (*stack, "")][:-1]
-        for title, lines in (
-            ("Sources", source_table(finding.sources)),
-            ("Bytes delivered", _flow_table(finding)),
-            ("System calls", _call_table(finding)),
-            ("Stacks", stacks),
-        ):
-            if lines:
-                parts += [f"### {title}", "\n".join(f"    {printable(line)}" for line in lines)]
-        if diagnosis.fixes:
-            parts += ["### Suggested fix", "\n".join(f"- {fix}" for fix in diagnosis.fixes)]
-        if checks := [possible.check for possible in diagnosis.possible_causes]:
-            parts += ["### Possible causes", "\n".join(f"- {check}" for check in checks)]
+        parts += markdown_sections(finding)
     system = os.uname()
     parts.append(
         f"Measured in the kernel for {seconds:.1f} s by `fastpath explain`, "
         f"on Linux {system.release} ({system.machine})."
     )
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def markdown_sections(finding: Finding, *, details: bool = True) -> list[str]:
+    diagnosis = finding.diagnosis
+    parts = [f"## {code(finding.program)}: {diagnosis.verdict}", diagnosis.summary]
+    built = [("Toolchain", finding.toolchain), ("Build id", finding.build_id)]
+    facts = [(label, fact) for label, fact in (*_facts(finding), *built) if fact]
+    parts.append("\n".join(_bullet(label, fact) for label, fact in facts))
+    stacks = [line for stack in _stacks(finding.stacks) for line in (*stack, "")][:-1]
+    tables = [("Sources", source_table(finding.sources))]
+    if details:
+        tables.append(("Bytes delivered", _flow_table(finding)))
+        tables += ("System calls", _call_table(finding)), ("Stacks", stacks)
+    for title, lines in tables:
+        if lines:
+            parts += [f"### {title}", "\n".join(f"    {printable(line)}" for line in lines)]
+    if diagnosis.fixes:
+        parts += ["### Suggested fix", "\n".join(f"- {fix}" for fix in diagnosis.fixes)]
+    if checks := [possible.check for possible in diagnosis.possible_causes]:
+        parts += ["### Possible causes", "\n".join(f"- {check}" for check in checks)]
+    return parts
 
 
 def folded(findings: Sequence[Finding]) -> str:

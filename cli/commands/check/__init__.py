@@ -1,17 +1,19 @@
 """`fastpath check`: run a command under the probes, and fail if it leaves the fast path."""
 
 import argparse
+import itertools
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
+from fastpath.base.text import printable
 from fastpath.cli.arguments import quantities, watching
-from fastpath.cli.commands.check import comparison, gate, good_run
+from fastpath.cli.commands.check import bisection, comparison, formats, gate, good_run
 from fastpath.cli.commands.check.demand import MAX_DROP, Demand
-from fastpath.cli.commands.check.launch import HeldCommand, user_for
-from fastpath.cli.errors import CommandError
+from fastpath.cli.commands.check.launch import CannotExecuteError, HeldCommand, user_for
+from fastpath.cli.errors import CANNOT_RUN, CommandError
 from fastpath.cli.output.findings import STACK_SECONDS, Survey
 from fastpath.monitor.accounting.batching import Batcher
 from fastpath.monitor.inventory.identification import LATE_SECONDS
@@ -76,11 +78,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="judge this running process and its descendants instead, while COMMAND runs",
     )
     parser.add_argument("--user", help="run COMMAND as this user (default: whoever ran sudo)")
+    parser.add_argument(
+        "--format",
+        choices=("text", "json", "markdown", "github", "junit"),
+        help="how to print the result (default: text)",
+    )
+    parser.add_argument(
+        "--bisect",
+        action="store_true",
+        help="exit as `git bisect run` expects: 125 where nothing is proved, 128 if it cannot run",
+    )
     watching.add_arguments(parser)
     parser.add_argument("command", metavar="COMMAND", nargs=argparse.REMAINDER, help="what to run")
 
 
+def cannot_run_code(arguments: Sequence[str]) -> int:
+    """From the words as typed, since git must not blame a commit for a mistyped flag."""
+    flags = itertools.takewhile(lambda word: word != "--", arguments)
+    return bisection.ABORT if "--bisect" in flags else CANNOT_RUN
+
+
 def run(args: argparse.Namespace) -> int:
+    if args.json and args.format not in (None, "json"):
+        raise CommandError(f"--json and --format {args.format} disagree", "give only one.")
+    args.format = "json" if args.json else args.format or "text"
+    try:
+        outcome = _check(args)
+    except CannotExecuteError as error:
+        if not args.bisect:
+            raise
+        print(f"fastpath: {printable(str(error))}", file=sys.stderr)
+        return bisection.SKIP
+    return bisection.exit_code(outcome) if args.bisect else outcome.exit_code
+
+
+def _check(args: argparse.Namespace) -> gate.CheckResult:
     arguments = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not arguments:
         raise CommandError("there is nothing to run", "put a command after --.")
@@ -96,9 +128,9 @@ def run(args: argparse.Namespace) -> int:
     good = good_run.load(args.baseline) if args.baseline else None
     if args.save:
         good_run.require_room(args.save)
-    # With --json, standard output is kept for the result.
+    stdout = 1 if args.format in ("text", "github") else 2  # the others make one document
     with (
-        HeldCommand(arguments, user_for(args.user), stdout=2 if args.json else 1) as command,
+        HeldCommand(arguments, user_for(args.user), stdout) as command,
         watching.start(Scope(pids=tuple(args.pid or [command.pid])), args) as watch,
     ):
         if args.pid:
@@ -116,7 +148,7 @@ def run(args: argparse.Namespace) -> int:
         findings = survey.findings(wanted=demand.covers)
         dropped = watch.dropped() | {"unidentified_processes": watch.identification.waiting}
         outcome = gate.judge(demand, findings, command.wait(), dropped, good)
-    print(watching.as_json(outcome) if args.json else gate.text(outcome))
+    _report(args.format, outcome, comparison.by_name(demand, good or ()))
     if args.save and outcome.result == "pass":
         programs = outcome.programs
         if good and good_run.is_same_file(args.save, args.baseline):
@@ -124,7 +156,22 @@ def run(args: argparse.Namespace) -> int:
         good_run.save(args.save, programs, user_for(None))
     elif args.save:
         print(f"Only a pass is saved: {args.save} is left as it was.", file=sys.stderr)
-    return outcome.exit_code
+    return outcome
+
+
+def _report(format: str, outcome: gate.CheckResult, good: comparison.Programs) -> None:
+    match format:
+        case "text":
+            print(gate.text(outcome))
+        case "json":
+            print(watching.as_json(outcome))
+        case "markdown":
+            print(formats.markdown(outcome, good))
+        case "junit":
+            print(formats.junit(outcome, good))
+        case "github":
+            print(formats.github(outcome, good))
+            formats.add_to_job_summary(outcome, good)
 
 
 def _read_the_rest(watch: Watch, batcher: Batcher, survey: Survey) -> None:

@@ -111,6 +111,16 @@ def text(outcome: CheckResult) -> str:
     blocks += [render.text(finding, details=False) for finding in explained[:_EXPLAINED]]
     sources = [s for f in outcome.programs[:_SHOWN] if f not in explained for s in f.sources]
     blocks += ["\n".join(map(printable, render.source_table(sources)))] if sources else []
+    ending = [*notes(outcome), f"{verdict(outcome)}: {outcome.reason}"]
+    return "\n\n".join([*blocks, "\n".join(map(printable, ending))])
+
+
+def verdict(outcome: CheckResult) -> str:
+    return "PASS" if outcome.result == "pass" else "FAIL"
+
+
+def notes(outcome: CheckResult) -> list[str]:
+    """What the figures leave out."""
     notes = render.drops(outcome.dropped)
     notes += [
         f"{f.program} is partly unseen: its {' and '.join(f.unseen)} calls are not counted."
@@ -119,8 +129,7 @@ def text(outcome: CheckResult) -> str:
     ]
     if outcome.result == "too_little_traffic" and outcome.other_programs:
         notes.append(f"Seen but not judged: {', '.join(outcome.other_programs[:_SHOWN])}.")
-    notes.append(f"{'PASS' if outcome.result == 'pass' else 'FAIL'}: {outcome.reason}")
-    return "\n\n".join([*blocks, "\n".join(map(printable, notes))])
+    return notes
 
 
 def _gap(demand: Demand, judged: Sequence[Finding], dropped: Mapping[str, int]) -> str | None:

@@ -14,8 +14,13 @@ from fastpath.cli.commands.check.interpreter import require_linux_calls
 from fastpath.cli.errors import CommandError
 
 _FORWARDED = signal.SIGHUP, signal.SIGINT, signal.SIGTERM
+_CHANGING_USER = "run as root to change user"
 _MAX_FAMILY, _MAX_THREADS = 32, 64
 _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL = 47, 4
+
+
+class CannotExecuteError(CommandError):
+    """The command's own file is missing, or is no program."""
 
 
 class User(NamedTuple):
@@ -86,7 +91,8 @@ class HeldCommand:
                 signal.signal(number, self._forward)
         os.write(self._gate, b"\0")
         if reason := os.read(self._failure, 512).decode(errors="replace"):
-            raise CommandError(f"cannot run {self._program} {reason}.")
+            error = CommandError if reason.endswith(_CHANGING_USER) else CannotExecuteError
+            raise error(f"cannot run {self._program} {reason}.")
         self._released = True
 
     def has_ended(self, timeout: float) -> bool:
@@ -117,7 +123,7 @@ class HeldCommand:
 def _run_when_released(
     gate: int, failure: int, command: Sequence[str], user: User | None, stdout: int
 ) -> NoReturn:
-    advice = "run as root to change user"
+    advice = _CHANGING_USER
     try:
         if os.read(gate, 1):
             if user:
