@@ -13,6 +13,8 @@ _FILES = re.compile(
       # Of plotly, only the script is used. It is found by way of __init__.py.
       plotly/(?!(__init__\.py|package_data/plotly\.min\.js)$).*
     | _plotly_utils/.*
+      # botocore describes every service of AWS. These are S3 and those that give credentials.
+    | botocore/data/(?!(s3|sts|sso|sso-oidc)/)[^/]+/.*
       # Tornado's own tests, and its compiled module, which only WebSockets use.
     | tornado/(test/|speedups).*
       # Installers' records, and all that a wheel puts elsewhere but py-spy.

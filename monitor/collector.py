@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from fastpath.monitor.alerts.ledger import Changes, Ledger
 from fastpath.monitor.config.settings import Settings
 from fastpath.monitor.delivery.notifier import Notifier
-from fastpath.monitor.detection.detector import Detector
+from fastpath.monitor.detection.detector import Detector, Verdicts
 from fastpath.monitor.diagnosis.answers import of_deployment
 from fastpath.monitor.diagnosis.regressions import Diagnostician
 from fastpath.monitor.health.alarm import BlindAlarm
@@ -29,12 +29,15 @@ from fastpath.monitor.records import (
     Status,
     WaitingMark,
 )
+from fastpath.monitor.sharing.adoption import Adoption
+from fastpath.monitor.sharing.sharer import Sharer
 from fastpath.monitor.silences import Silences
 from fastpath.monitor.store.database import Store
 from fastpath.monitor.watch import Watch
 from fastpath.probes.reader import boot_time
 
 CULPRIT_SECONDS = 0.8
+RETIRED_SECONDS = 600  # after which a host that did not shut down is watched again
 SAVE_SECONDS = 30  # a busy deployment's figures; all else is stored as it happens
 
 _log = logging.getLogger(__name__)
@@ -55,6 +58,11 @@ class Collector:
         self.detector = Detector(services, settings, stored.baselines)
         self.diagnostician = Diagnostician(functools.partial(watch.finish_stacks, CULPRIT_SECONDS))
         self.alerts = Ledger(services, self.detector, boot_time(), stored.alerts)
+        self.sharer = Sharer(
+            services, Adoption(self.detector, self.alerts, watch.accounting.naming)
+        )
+        self.sharer.reconfigure(settings)
+        self.retired_at: float | None = None
         alarm = BlindAlarm(next((a for a in self.alerts.open_alerts() if not a.service_id), None))
         self.health = StatusTracker(watch)
         self.watchdog = Watchdog(
@@ -81,7 +89,9 @@ class Collector:
         with self.turn:
             step = self.watch.file(reading)  # accounting, and then the inventory
             self.marks.apply(step)
-            verdicts = self.detector.judge(step)
+            if ended := self.sharer.apply(step):
+                self.announce(ended)
+            verdicts = Verdicts() if self.is_retired else self.detector.judge(step)
             answers = self.diagnostician.explain(verdicts.regressions, step.now)
             changes = self.alerts.apply(verdicts.tracks, answers, step)
             self._store(step)
@@ -93,13 +103,22 @@ class Collector:
     def status(self) -> Status:
         """Needs no turn."""
         host = self.settings.host or socket.gethostname()
-        return self.health.status(
+        status = self.health.status(
             host,
             self.store.status(),
             self.notifier.status(),
             self.store.notices,
             self.detector.unmatched_rules(),
         )
+        status.baseline_store = self.sharer.status()
+        status.warnings += self.sharer.warnings()
+        if self.is_retired:
+            status.warnings.append("this host is retired, and judges nothing; restart to end that.")
+        return status
+
+    @property
+    def is_retired(self) -> bool:
+        return self.retired_at is not None and time.monotonic() - self.retired_at < RETIRED_SECONDS
 
     def reconfigure(self, settings: Settings) -> None:
         with self.turn:
@@ -107,6 +126,7 @@ class Collector:
             if settings.hide_folders != before.hide_folders:
                 self._hide_folders()
             self.detector.reconfigure(settings)
+            self.sharer.reconfigure(settings)
             self.notifier.reconfigure(settings)
             self.store.resize(settings.max_database_mib << 20)
             self.watch.symbolizer.python_stacks = settings.python_stacks

@@ -61,6 +61,11 @@ METRICS = {
     "database_bytes": ("", "The size of the database."),
     "database_max_bytes": ("", "The cap on that size."),
     "database_failing": ("", "1 while writes to the database fail."),
+    "baseline_store_failing": ("", "1 while the shared store of baselines is down or slow."),
+    "baseline_store_requests_total": ("kind", "Reads and writes of the shared store."),
+    "baseline_store_failures_total": ("", "Those that failed."),
+    "baseline_store_waiting": ("", "Services that are yet to be looked up or published."),
+    "baseline_store_refused_documents": ("", "Documents that are damaged, too large or too new."),
     "notifications_waiting": ("receiver", "Notifications that a receiver has yet to take."),
     "notifications_delivered_total": ("receiver", "Notifications that a receiver took."),
     "notification_failures_total": ("receiver", "Failed attempts at delivery."),
@@ -195,6 +200,13 @@ def _add_health(scrape: _Scrape, status: Status) -> None:
     scrape.add("database_bytes", status.store.bytes)
     scrape.add("database_max_bytes", status.store.limit_bytes)
     scrape.add("database_failing", status.store.error is not None)
+    if shared := status.baseline_store:
+        scrape.add("baseline_store_failing", shared.error is not None)
+        scrape.add("baseline_store_requests_total", shared.reads, "read")
+        scrape.add("baseline_store_requests_total", shared.writes, "write")
+        scrape.add("baseline_store_failures_total", shared.failures)
+        scrape.add("baseline_store_waiting", shared.waiting)
+        scrape.add("baseline_store_refused_documents", len(shared.refused))
     for receiver in status.receivers:
         scrape.add("notifications_waiting", receiver.waiting, receiver.name)
         scrape.add("notifications_delivered_total", receiver.delivered, receiver.name)

@@ -8,7 +8,7 @@ from msgspec import structs
 from fastpath.base.quantities import size
 from fastpath.cli.arguments import connection
 from fastpath.cli.output.facts import Fact, clock, duration, labelled
-from fastpath.monitor.records import ReceiverStatus, Silence, Status
+from fastpath.monitor.records import ReceiverStatus, SharingStatus, Silence, Status
 
 UNHEALTHY = 1
 
@@ -55,6 +55,7 @@ def _facts(status: Status, firing: int | None, silences: list[Silence]) -> list[
         ("Receivers", not status.receivers and "none, so nobody is told of an alert"),
         ("Database", f"{size(store.bytes)} of {size(store.limit_bytes)}"),
         ("Failing", store.error),
+        ("Baselines", status.baseline_store and _shared(status.baseline_store)),
         ("Collector", f"pid {status.collector_pid}{cpu}"),
         ("Memory", _memory(status)),
         ("Unseen", status.partly_unseen and f"some calls of {status.partly_unseen} processes"),
@@ -63,6 +64,11 @@ def _facts(status: Status, firing: int | None, silences: list[Silence]) -> list[
         *(("Unmatched", rule) for rule in status.unmatched_rules),
         *(("Warning", warning) for warning in status.warnings),
     ]
+
+
+def _shared(store: SharingStatus) -> str:
+    counts = f"{store.reads:,} reads, {store.writes:,} writes, {store.waiting} waiting"
+    return f"{'not shared' if store.error else 'shared'} at {store.url}: {counts}"
 
 
 def _memory(status: Status) -> str:

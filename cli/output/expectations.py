@@ -6,6 +6,7 @@ from fastpath.base.quantities import size
 from fastpath.monitor.accounting.source_names import listing
 from fastpath.monitor.baselines.last_good import usual_ratio
 from fastpath.monitor.baselines.model import TrafficModel
+from fastpath.monitor.baselines.releases import describe_import
 from fastpath.monitor.records import Baseline, Copier, ServiceDetail, SourceShare
 
 _HOW = {
@@ -61,6 +62,9 @@ def _origin(baseline: Baseline, detail: ServiceDetail) -> str:
         return (
             f"That is what {baseline.inherited_from} did, before this program took over its port."
         )
+    if baseline.imported_from:
+        undo = " It was accepted; `fastpath accept --undo` undoes it." if baseline.accepted else ""
+        return f"That is {describe_import(baseline)}.{undo}"
     last = next((d for d in detail.deployments if d.id == baseline.deployment_id), None)
     which = f"deployment {baseline.deployment_id.rpartition('-')[2]}"
     which += f" ({last.version})" if last and last.version else ""

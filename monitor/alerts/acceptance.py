@@ -10,6 +10,7 @@ from fastpath.monitor.baselines.last_good import with_last_good
 from fastpath.monitor.baselines.lenders import moved
 from fastpath.monitor.baselines.model import TrafficModel
 from fastpath.monitor.baselines.places import Place
+from fastpath.monitor.baselines.releases import decision_time
 from fastpath.monitor.baselines.table import Baselines
 from fastpath.monitor.detection.evidence import Observed
 from fastpath.monitor.detection.tracks import Case
@@ -44,16 +45,19 @@ def of_ratio(place: Place, deployment: Deployment, ratio: float, wall: float) ->
     return structs.replace(place.blank(deployment, wall), ratio=ratio, rate=rate, copiers=None)
 
 
-def adopt(baselines: Baselines, accepted: Iterable[Baseline], alert_id: str) -> None:
+def adopt(baselines: Baselines, accepted: Iterable[Baseline], alert_id: str, wall: float) -> None:
     for baseline in accepted:
         old = baselines.of(baseline.service_id).get(Place.of(baseline))
         history = _history(old)
         baseline.accepted, baseline.accepted_alert = True, alert_id
+        baseline.decided_at = decision_time(old, wall)
         baseline.replaced = history[-1] if len(history) > MAX_UNDOABLE else old
         baselines.put(baseline)
 
 
-def undo(baselines: Baselines, service: LiveService, alert_id: str | None) -> list[Place]:
+def undo(
+    baselines: Baselines, service: LiveService, alert_id: str | None, wall: float
+) -> list[Place]:
     """One alert's acceptance, or all of a service's. Returns the outlets."""
     name, restored = service.record.name, {}
     for place, baseline in baselines.of(service.record.id).items():
@@ -72,10 +76,11 @@ def undo(baselines: Baselines, service: LiveService, alert_id: str | None) -> li
         what = "no accepted change" if alert_id is None else "no acceptance of that alert"
         raise MonitorError(f"{name} has {what} to undo", "see `fastpath alerts`.")
     for place, old in restored.items():
+        undone = baselines.of(service.record.id)[place]
         if old:
-            baselines.put(old)
+            baselines.put(structs.replace(old, decided_at=decision_time(undone, wall)))
         else:
-            baselines.remove(baselines.of(service.record.id)[place])
+            baselines.remove(undone)
     return list(restored)
 
 

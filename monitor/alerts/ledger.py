@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fastpath.monitor.alerts import acceptance
 from fastpath.monitor.alerts.open_alert import OpenAlert
 from fastpath.monitor.alerts.wording import raise_alert
+from fastpath.monitor.baselines.lenders import moved
 from fastpath.monitor.baselines.places import Place
 from fastpath.monitor.detection.detector import Detector
 from fastpath.monitor.detection.tracks import Case, Track
@@ -100,12 +101,27 @@ class Ledger:
         """Restore the baselines that were replaced. What is still regressed then fires again."""
         baselines = self._detector.baselines
         undone = acceptance.in_force(baselines.of(service.record.id).values())
-        self._detector.watchlist.start_over(service, acceptance.undo(baselines, service, alert_id))
+        places = acceptance.undo(baselines, service, alert_id, wall)
+        self._detector.watchlist.start_over(service, places)
         undone -= acceptance.in_force(baselines.of(service.record.id).values())
         alerts = [alert for alert in self.past if alert.id in undone]
         for alert in alerts:
             alert.undone_at = wall
         return alerts
+
+    def end_regressions(self, service_id: str, place: Place | None, wall: float) -> list[Alert]:
+        """Their baseline, of one place or of all, was reset, or lowered on another host."""
+        group = [opened for opened in self._open.get(service_id, []) if not opened.minimum]
+        return [self._end(o, "accepted", wall) for o in group if not place or place in o.places]
+
+    def end_all(self, service_id: str | None, wall: float) -> list[Alert]:
+        """The service is going, or with None the host."""
+        groups = [group for id_, group in self._open.items() if service_id in (None, id_)]
+        return [self._end(opened, "gone", wall) for group in groups for opened in list(group)]
+
+    def forget(self, service_id: str) -> None:
+        kept = (alert for alert in self.past if alert.service_id != service_id)
+        self.past = deque(kept, maxlen=MAX_PAST_ALERTS)
 
     def _note_readings(self, tracks: list[Track], step: Step) -> None:
         by_service = defaultdict(list)
@@ -161,9 +177,12 @@ class Ledger:
         return "gone" if opened.has_gone(policy, step.now) else None
 
     def _close(self, opened: OpenAlert, resolution: Resolution, wall: float) -> Alert:
-        alert = opened.alert
         if resolution == "accepted":
             self._adopt(opened, wall)
+        return self._end(opened, resolution, wall)
+
+    def _end(self, opened: OpenAlert, resolution: Resolution, wall: float) -> Alert:
+        alert = opened.alert
         for track in opened.cases:
             track.acquit()  # or what is left of the old evidence would fire again at once
         alert.status, alert.resolution = "resolved", resolution
@@ -180,10 +199,12 @@ class Ledger:
         cases: dict[Place, list[Case]] = defaultdict(list)
         for track, case in opened.cases.items():
             cases[track.place].append(case)
+            if track.lender and track.lender.record.shared:  # so that an undoing can be shared
+                self._detector.baselines.put(moved(track.lender.stored(), track.place))
         accepted = [acceptance.lowered(each) for each in cases.values()]
         if not accepted:
             record = (service.deployment(alert.latest_id) or service.deployments[-1]).record
             ratio = alert.evidence.ratio_now or 0.0
             accepted = [acceptance.of_ratio(place, record, ratio, wall) for place in opened.places]
-        acceptance.adopt(self._detector.baselines, accepted, alert.id)
+        acceptance.adopt(self._detector.baselines, accepted, alert.id, wall)
         self._detector.watchlist.start_over(service, [Place.of(each) for each in accepted])

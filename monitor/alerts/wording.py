@@ -5,6 +5,7 @@ import hashlib
 from msgspec import structs
 
 from fastpath.base.quantities import size
+from fastpath.monitor.baselines.releases import describe_import
 from fastpath.monitor.detection.tracks import Case
 from fastpath.monitor.diagnosis.cost import cores
 from fastpath.monitor.diagnosis.regressions import Answer
@@ -174,6 +175,8 @@ def _elsewhere(case: Case) -> str:
     before = case.before
     if before and before.inherited_from:
         return f" under {before.inherited_from}"
+    if before and before.imported_from:
+        return f" in {describe_import(before)}"
     if before and before.port != case.track.place.key.port:
         return f" on port {before.port}" if before.port else " on its short-lived ports"
     return ""
@@ -183,6 +186,10 @@ def _cause(alert: Alert, case: Case) -> str:
     if case.before and case.before.inherited_from:
         return "since the program on that port changed"
     deployed = alert.evidence.changed if alert.running else case.deployed
+    imported = case.before and case.before.imported_from
+    if imported and case.deployed and alert.deployment_number == 1:
+        name = alert.version or alert.image
+        return "since its first deployment on this host" + (f" ({name})" if name else "")
     if not deployed:
         return "with no deployment to explain it"
     details = ", ".join(filter(None, [alert.version, *map(_CHANGES.get, alert.evidence.changed)]))

@@ -23,6 +23,7 @@ def with_last_good(
         deployment_id=deployment.record.id,
         proved_by=old.proved_by or old.deployment_id,
         inherited_from=None,
+        imported_from=None,
         usual_ratio=usage.ratio or 0.0,
         rate=Bytes(*(round(count / seconds) for count in structs.astuple(usage.bytes))),
         cpu_ms_per_gib=usage.cpu_ms_per_gib or old.cpu_ms_per_gib,

@@ -100,6 +100,10 @@ class TrafficModel:
         if self.seconds > FADING_SECONDS:
             self._fade()
 
+    def without_accepted(self, lesson: Lesson) -> Lesson:
+        known = ((more, self.group(source_of(more))) for more in lesson.groups)
+        return lesson._replace(groups=[more for more, own in known if not (own and own.accepted)])
+
     def improve(self, group: SourceGroup, ratio: float, readings: int, deployment: int) -> None:
         group.ratio, group.variance = ratio, ratio * (1 - ratio)
         group.readings, group.longest_pause = readings, 0

@@ -106,6 +106,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     python_stacks: bool = False
     java_stacks: bool = False
     hide_folders: bool = False  # keep and show only a digest of each folder's name
+    baseline_store: str | None = None  # file:///FOLDER, s3://BUCKET/PREFIX or configmap://NS/NAME
     dashboard: Dashboard = Dashboard()
     detection: Thresholds = Thresholds()
     receivers: tuple[Receiver, ...] = ()

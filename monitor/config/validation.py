@@ -38,6 +38,9 @@ _OWN_HEADERS = re.compile(
     "host|connection|content-length|transfer-encoding|webhook-(id|timestamp|signature)",
     re.IGNORECASE,
 )
+_STORE = re.compile(
+    r"file:///[^?#]+|s3://[\w.-]+(/[^?#\s]*)?|configmap://[a-z0-9-]+/[a-z0-9.-]+", re.ASCII
+)
 _ACTIONS = ("accept", "min_ratio", "thresholds", "labels")
 
 
@@ -76,6 +79,11 @@ def check_value(key: str, value: Any, name: str) -> None:
             )
         case "external_url" if re.search(r"[?#@]", value):
             raise SettingError(f"{name} must have no user, query or fragment", "remove it.")
+        case "baseline_store" if not _STORE.fullmatch(value):
+            raise SettingError(
+                f"{name} is not the URL of a store",
+                "write it as file:///FOLDER or s3://BUCKET/PREFIX, with no keys or query in it.",
+            )
         case "listen":
             try:
                 split_address(value)

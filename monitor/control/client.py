@@ -101,6 +101,23 @@ class Client:
         """Accept a service's open alerts, or one of them. Returns what was done."""
         return self._ask(protocol.Accept(service, undo, alert), str)
 
+    def export_baseline(self, service: str) -> str:
+        """Its document, as JSON."""
+        return self._ask(protocol.ExportBaseline(service), str)
+
+    def import_baseline(self, document: str) -> str:
+        """This and the next three return what was done."""
+        return self._ask(protocol.ImportBaseline(document), str)
+
+    def reset_baseline(self, service: str) -> str:
+        return self._ask(protocol.ResetBaseline(service), str)
+
+    def forget(self, service: str) -> str:
+        return self._ask(protocol.Forget(service), str)
+
+    def retire(self) -> str:
+        return self._ask(protocol.Retire(), str)
+
     def send_test_alert(self) -> Alert:
         return self._ask(protocol.SendTestAlert(), Alert)
 

@@ -7,7 +7,7 @@ import msgspec
 
 from fastpath.monitor.alerts.wording import describe_acceptance
 from fastpath.monitor.collector import Collector
-from fastpath.monitor.control import planning, protocol, standing
+from fastpath.monitor.control import custody, planning, protocol, standing
 from fastpath.monitor.errors import MonitorError, NotFoundError
 from fastpath.monitor.gate import canary
 from fastpath.monitor.inventory import lookup
@@ -81,11 +81,21 @@ class Handlers:
             case protocol.Accept(name, undo, alert_id):
                 with collector.turn:
                     message = self._accept(self._service(name), undo, alert_id)
+                    collector.sharer.publish(self._service(name))
                 if not collector.store.sync(_SYNC_SECONDS):
                     raise MonitorError(
                         "that is in force, but is not on disk yet, so a crash would lose it",
                         "see `fastpath status`; the daemon keeps trying to store it.",
                     )
+                return message
+            case protocol.ImportBaseline(text):
+                entries = custody.keep_import(collector, text)
+                with collector.turn:
+                    return "; ".join(custody.adopt_import(collector, entry) for entry in entries)
+            case protocol.ResetBaseline() | protocol.Forget() | protocol.Retire():
+                with collector.turn:
+                    message = self._let_go(request)
+                collector.store.sync(_SYNC_SECONDS)
                 return message
         if isinstance(request, _Plan):
             with collector.turn:
@@ -107,6 +117,8 @@ class Handlers:
                 ]
             case protocol.Verify():
                 return self._verify(request)
+            case protocol.ExportBaseline(name):
+                return custody.export(self._collector, self._service(name))
             case protocol.GetSilences():
                 return self._collector.silences.active(time.time())
         return self._send_test_alert()
@@ -215,6 +227,15 @@ class Handlers:
             case protocol.BeginSilence():
                 return planning.silence(collector, request)
         return planning.end_silence(collector, request.silence)
+
+    def _let_go(self, request: protocol.ResetBaseline | protocol.Forget | protocol.Retire) -> str:
+        self._overview = self._listing = None
+        match request:
+            case protocol.ResetBaseline(name):
+                return custody.reset(self._collector, self._service(name))
+            case protocol.Forget(name):
+                return custody.forget(self._collector, self._service(name))
+        return custody.retire(self._collector)
 
     def _accept(self, service: LiveService, undo: bool, alert_id: str | None) -> str:
         self._overview = self._listing = None

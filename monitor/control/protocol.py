@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from fastpath.monitor.records import MARK_SECONDS, PageRequest, Role
 
-MAX_REQUEST_BYTES = 64 << 10
+MAX_REQUEST_BYTES = 2 << 20  # a baseline of 1 MiB, as a string
 MAX_REPLY_BYTES = 64 << 20
 
 T = TypeVar("T")
@@ -88,6 +88,26 @@ class Accept(_Request):
     alert: str | None
 
 
+class ExportBaseline(_Request):
+    service: str
+
+
+class ImportBaseline(_Request):
+    document: str
+
+
+class ResetBaseline(_Request):
+    service: str
+
+
+class Forget(_Request):
+    service: str
+
+
+class Retire(_Request):
+    pass
+
+
 class SendTestAlert(_Request):
     pass
 
@@ -119,6 +139,11 @@ Request = (
     | BeginSilence
     | EndSilence
     | Accept
+    | ExportBaseline
+    | ImportBaseline
+    | ResetBaseline
+    | Forget
+    | Retire
     | SendTestAlert
     | IssueLoginCode
     | RedeemLoginCode

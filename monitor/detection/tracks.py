@@ -11,6 +11,7 @@ from fastpath.monitor.accounting.source_table import group_of
 from fastpath.monitor.accounting.usage import Usage
 from fastpath.monitor.baselines.model import LEAST_READINGS, SETTLED_READINGS, Lesson, TrafficModel
 from fastpath.monitor.baselines.places import Place, Traffic, deployment_number
+from fastpath.monitor.baselines.releases import predates_acceptance
 from fastpath.monitor.config.policy import Policy
 from fastpath.monitor.detection import constants as c
 from fastpath.monitor.detection.cusum import Balance, Suspicion
@@ -228,7 +229,7 @@ class Track:
             self._teach(*self._lessons.popleft())
         if self.stage is not Stage.FOUNDING:
             self._lessons.append((lesson, usage))
-        if not self.case and not self.lender:
+        if not self.case and not self.lender and not self._predates_acceptance:
             self.improved |= self.sightings.teach(self.number, self.stage is Stage.PROBATION)
         if self.stage is Stage.PROBATION and self.fast_readings >= c.PROBATION_READINGS:
             self.stage = Stage.TRUSTED
@@ -236,7 +237,13 @@ class Track:
                 self.model.record, proved_by=self.deployment.record.id
             )
 
+    @property
+    def _predates_acceptance(self) -> bool:
+        return predates_acceptance(self.model.record, self.deployment.record)
+
     def _teach(self, lesson: Lesson, usage: Usage) -> None:
+        if self._predates_acceptance:
+            lesson = self.model.without_accepted(lesson)
         self.model.learn(lesson, self.number)
         self.healthy.add(usage)
         self.readings += 1

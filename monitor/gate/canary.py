@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from fastpath.monitor.accounting.usage import Usage, total
 from fastpath.monitor.baselines.last_good import usual_ratio
+from fastpath.monitor.baselines.releases import describe_import
 from fastpath.monitor.collector import Collector
 from fastpath.monitor.errors import NotFoundError
 from fastpath.monitor.gate.rollouts import why_superseded
@@ -101,10 +102,15 @@ def _rule(
         return _Ruling(
             "unknown", "it copies more than before, but too little or too briefly to say"
         )
-    if not earlier and not detector.compared(latest):
+    if not earlier and collector.sharer.is_looking_up(service) and health != "good":
+        return _Ruling("unknown", "the shared store has yet to answer; see `fastpath status`")
+    imported = [b for b in detector.baselines.of(service.record.id).values() if b.imported_from]
+    if not earlier and not imported and not detector.compared(latest):
         return _Ruling("unknown", "it is the first deployment seen, so there is no baseline", True)
     too_little = _Ruling("unknown", "too little traffic has been compared with a fast baseline")
     kept = _kept(*_ratios(collector, latest, alerts))
+    if held := [t.inherited for t in detector.compared(latest) if t.inherited.imported_from]:
+        kept += f", by {describe_import(held[0])}"
     if max_increase is None:
         if health == "good":
             return _Ruling("good", kept, settled=True)

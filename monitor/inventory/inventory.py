@@ -88,6 +88,20 @@ class Inventory:
                 note_changes(service, deployment)
                 self._inspected.add(deployment)
 
+    def forget(self, service: LiveService) -> None:
+        """Between two readings. Those of its processes that run on are then met as new ones."""
+        self._table.forget(service)
+        self._table.end_reading()
+        self._release(service)
+        for serial in [serial for serial, p in self.processes.items() if p.service is service]:
+            del self.processes[serial]
+        self.exited = deque((p for p in self.exited if p.service is not service), MAX_EXITED)
+
+    def _release(self, service: LiveService) -> None:
+        self._placement.unsettled.difference_update(service.deployments)
+        for deployment in service.deployments:
+            deployment.record.live = False
+
     def _count(self, process: LiveProcess, account: Account, step: Step) -> None:
         activity, outputs, usage = account
         process.count(account, self.readings)
@@ -123,7 +137,5 @@ class Inventory:
             self._table.forget_unseen(step.wall)
         for service in self._table.end_reading():
             step.changed.difference_update(service.deployments)
-            self._placement.unsettled.difference_update(service.deployments)
-            for deployment in service.deployments:
-                deployment.record.live = False
+            self._release(service)
             step.forgotten.append(service.record)

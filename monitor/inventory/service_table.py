@@ -58,6 +58,9 @@ class ServiceTable:
             if service.record.last_seen < wall - FORGET_SECONDS and not service.live:
                 self._forget(service)
 
+    def forget(self, service: LiveService) -> None:
+        self._forget(service)
+
     def end_reading(self) -> list[LiveService]:
         """Returns those that were forgotten in it."""
         forgotten, self._forgotten, self._ended = self._forgotten, [], {}

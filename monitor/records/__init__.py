@@ -39,7 +39,14 @@ from fastpath.monitor.records.pages import (
     Page,
     PageRequest,
 )
-from fastpath.monitor.records.services import Baseline, Change, Copier, Deployment, Process, Service
+from fastpath.monitor.records.services import (
+    Baseline,
+    Change,
+    Copier,
+    Deployment,
+    Process,
+    Service,
+)
 from fastpath.monitor.records.sources import (
     FAST_SHARE,
     SourceGroup,
@@ -48,7 +55,7 @@ from fastpath.monitor.records.sources import (
     Travel,
     travel_of,
 )
-from fastpath.monitor.records.status import MapUsage, Status, StoreStatus
+from fastpath.monitor.records.status import MapUsage, SharingStatus, Status, StoreStatus
 from fastpath.monitor.records.summaries import AcceptedFlow, Overview, ServiceDetail, ServiceSummary
 from fastpath.monitor.records.traffic import (
     GIB,
@@ -123,6 +130,7 @@ __all__ = [
     "ServiceDetail",
     "ServiceSummary",
     "ServiceWaste",
+    "SharingStatus",
     "Silence",
     "SourceGroup",
     "SourceKind",

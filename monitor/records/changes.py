@@ -23,19 +23,28 @@ class Release(Struct, frozen=True, kw_only=True):
     image: str | None = None
     started_at: float | None = None
     build: Build | None = None
+    build_id: str | None = None
+
+    @property
+    def identity(self) -> tuple[str | None, ...]:
+        """The same on every host that runs it."""
+        return self.version, self.image, self.build_id
+
+    @property
+    def name(self) -> str | None:
+        commit = self.build.commit if self.build else None
+        return self.version or self.image or (commit and f"commit {commit[:SHORT_COMMIT]}")
 
     def without_modules(self) -> "Release":
         build = structs.replace(self.build, modules=None) if self.build else None
         return structs.replace(self, build=build)
 
     def describe(self) -> str:
-        commit = self.build and self.build.commit
-        name = self.version or self.image or (commit and f"commit {commit[:SHORT_COMMIT]}")
         number = f"deployment {self.number}" if self.number else None
-        if name and number:
-            return f"{name} ({number})"
+        if self.name and number:
+            return f"{self.name} ({number})"
         started = f"started {_utc(self.started_at)}" if self.started_at else None
-        return name or ", ".join(filter(None, [number, started])) or "unknown"
+        return self.name or ", ".join(filter(None, [number, started])) or "unknown"
 
 
 class ModuleChange(Struct, frozen=True, kw_only=True):

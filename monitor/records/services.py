@@ -63,6 +63,7 @@ class Deployment(Struct, kw_only=True):
     @property
     def release(self) -> Release:
         return Release(
+            build_id=self.build_id,
             number=self.number,
             version=self.version,
             image=self.image,
@@ -109,6 +110,9 @@ class Baseline(Struct, kw_only=True):
     sources: list[SourceGroup] = []  # none where it was stored before there were any
     usual_ratio: float | None = None  # that of the last good deployment
     inherited_from: str | None = None  # the program whose port its service took over
+    imported_from: str | None = None  # a file or the shared store, until a deployment here is good
+    shared: bool = False  # it has been held against the shared store's
+    decided_at: float = 0.0  # of the last acceptance, or its undoing
     release: Release | None = None  # the last good deployment, which may be forgotten by now
 
 
@@ -127,3 +131,4 @@ class Service(Struct, kw_only=True):
     label: str | None = None  # the application that it runs, where its name is only the server's
     namespace: str | None = None  # its pods'
     was_fast: bool = False  # a deployment of it has sent a MiB on the fast path
+    reset_at: float = 0.0  # when its baselines were last reset, on any host

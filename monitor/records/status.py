@@ -20,6 +20,19 @@ class StoreStatus(Struct, kw_only=True):
     dropped: dict[str, int] = {}
 
 
+class SharingStatus(Struct, kw_only=True):
+    """Of the shared store of baselines. The counts are since the daemon started."""
+
+    url: str
+    error: str | None = None  # set while it is down or slow
+    answered_at: float | None = None
+    waiting: int = 0  # services to be looked up or published
+    reads: int = 0
+    writes: int = 0
+    failures: int = 0
+    refused: list[str] = []  # why each document that cannot be used is left alone
+
+
 class Status(Struct, kw_only=True):
     healthy: bool
     reason: str | None
@@ -50,3 +63,4 @@ class Status(Struct, kw_only=True):
     skipped_share: float | None = None  # of the last minute's calls, where the kernel preempts
     helper_rss_bytes: int = 0  # of the symbol worker and the stack samplers that run now
     kernel_bytes: int | None = None  # the probes' maps and programs
+    baseline_store: SharingStatus | None = None

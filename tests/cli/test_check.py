@@ -199,7 +199,7 @@ def test_without_privileges_the_command_never_starts(check, tmp_path):
         ("--min-ratio nan true", "from 0 to 1"),
         ("--min-bytes lots true", "not a size"),
         ("--baseline missing.json true", "cannot read missing.json"),
-        ("--baseline /etc/passwd true", "not a saved run"),
+        ("--baseline /etc/passwd true", "is no baseline"),
         ("--baseline /dev/zero true", "larger than"),
         ("--save missing/good.json true", "cannot save to"),
         ("--user no-such-user true", "there is no user"),

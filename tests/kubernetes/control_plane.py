@@ -16,6 +16,7 @@ PACKAGES = (
     "kubernetes-helm=4.2.0",
 )
 _CONTROLLERS = "daemonset,deployment,replicaset,serviceaccount,garbagecollector,nodelifecycle"
+_CONTROLLERS += ",root-ca-certificate-publisher-controller"
 
 
 def tools():
@@ -42,6 +43,7 @@ class ControlPlane:
             "kube-controller-manager",
             *client,
             f"--controllers={_CONTROLLERS}",
+            f"--root-ca-file={folder / 'apiserver.crt'}",
             "--node-monitor-grace-period=1h",  # an emulated node is often late
             "--node-startup-grace-period=1h",
         )

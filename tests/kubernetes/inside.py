@@ -11,12 +11,14 @@ import time
 from pathlib import Path
 
 ADDRESS, OUTSIDE, PODS = "10.0.2.15", "10.0.2.100", "10.88.0.0/24"
+API_SERVICE = "10.96.0.1"  # where pods look for the API server
 API_PORT, WEBHOOK_PORT, MONITOR_PORT, WORKLOAD_PORT = 6443, 5001, 9470, 8080
 
 _SETUP = """
 modprobe -a virtio_net virtio_blk ext4 veth
 ip link set eth0 up
 ip address add {address}/24 dev eth0
+ip address add {api}/32 dev lo
 mount --make-rshared /
 mount -t securityfs none /sys/kernel/security
 ln -sf {runtime}/sbin/apparmor_parser /sbin
@@ -37,7 +39,7 @@ def main(share, runtime, tools, name):
     share = Path(share)
     os.environ["PATH"] = f"{runtime}/usr/bin:{runtime}/usr/sbin:{os.environ['PATH']}"
     os.environ["GOGC"] = "400"  # spares the emulated CPU
-    setup = _SETUP.format(address=ADDRESS, runtime=runtime, share=share)
+    setup = _SETUP.format(address=ADDRESS, api=API_SERVICE, runtime=runtime, share=share)
     subprocess.run(["sh", "-ec", setup], check=True)
 
     def start(name, *command):
@@ -57,6 +59,7 @@ def main(share, runtime, tools, name):
         *(f"--node-ip={ADDRESS}", "--housekeeping-interval=10m"),
     )
     background(relay, WEBHOOK_PORT, lambda: OUTSIDE)
+    background(relay, API_PORT, lambda: OUTSIDE, (API_SERVICE, 443))
     background(relay, MONITOR_PORT, lambda: pod("monitor"))
     background(download, lambda: pod("load"))
     while not (share / "stop").exists():
@@ -88,7 +91,7 @@ def download(address):
         time.sleep(0.5)
 
 
-def relay(port, address):
+def relay(port, address, front=None):
     """Pods have no route out of the guest, nor the test one to them."""
 
     def pump(source, target):
@@ -106,7 +109,7 @@ def relay(port, address):
             background(pump, client, upstream)
             pump(upstream, client)
 
-    with socket.create_server((ADDRESS, port)) as listener:
+    with socket.create_server(front or (ADDRESS, port)) as listener:
         while True:
             background(serve, listener.accept()[0])
 

@@ -6,7 +6,10 @@ import subprocess
 
 import pytest
 
+from fastpath.monitor.sharing.configmaps import SHARDS, ConfigMaps
+from fastpath.monitor.sharing.stores import StoreError
 from tests.kubernetes.control_plane import CHART, ControlPlane, add_namespace, add_operator_kinds
+from tests.support.documents import NAME, assert_nothing_is_lost
 from tests.support.fleet import EXAMPLES
 from tests.support.programs import ROOT, Children, peer
 
@@ -37,6 +40,10 @@ def plane(tmp_path_factory):
         yield plane
 
 
+def is_named(found, name):
+    return found["metadata"]["name"] == name
+
+
 def test_helm_finds_no_fault(plane):
     image = "--set-string=image.repository=fastpath,image.tag=1"
     assert "0 chart(s) failed" in plane.helm("lint", "--strict", image, CHART).stdout
@@ -53,7 +60,7 @@ def test_the_manuals_commands_install_it(plane, tmp_path):
     assert len(plane.get("podmonitors,prometheusrules", "fastpath")) == 2
 
 
-def test_each_linux_node_gets_a_pod_without_privilege_or_a_token(plane):
+def test_each_linux_node_gets_a_pod_without_privilege(plane):
     add_namespace(plane, "plain", "privileged")
     plane.install("plain", IMAGE)
 
@@ -65,12 +72,13 @@ def test_each_linux_node_gets_a_pod_without_privilege_or_a_token(plane):
     assert sorted(pod["nodeName"] for pod in pods) == ["tainted", "worker"]
     pod = pods[0]
     assert not pod.get("hostNetwork")
-    assert [volume["name"] for volume in pod["volumes"]] == ["state", "config", "cgroups", "tmp"]
+    volumes = [volume["name"] for volume in pod["volumes"]]
+    assert volumes == ["state", "config", "cgroups", "tmp", "account"]
     assert pod["initContainers"][0]["securityContext"]["capabilities"] == {"drop": ["ALL"]}
     [container] = pod["containers"]
     assert {"startupProbe", "readinessProbe", "livenessProbe"} <= container.keys()
     assert container["resources"]["limits"].keys() == {"cpu", "memory"}
-    assert plane.get("podmonitors,prometheusrules,roles,rolebindings", "plain") == []
+    assert plane.get("podmonitors,prometheusrules", "plain") == []
 
 
 def test_the_baseline_level_of_pod_security_refuses_it(plane):
@@ -83,14 +91,56 @@ def test_the_baseline_level_of_pod_security_refuses_it(plane):
 def test_a_change_of_settings_replaces_the_pods_and_uninstalling_leaves_nothing(plane):
     def template(config):
         plane.install("changing", IMAGE | {"config": config, "nodeSelector": {"none": "such"}})
-        [stored] = plane.get("configmaps", "changing")
+        [stored] = [m for m in plane.get("configmaps", "changing") if is_named(m, "fastpath")]
         assert stored["data"] == {"fastpath.toml": config}
         return plane.get("daemonsets", "changing")[0]["spec"]["template"]
 
     add_namespace(plane, "changing", "privileged")
     assert template("") != template('[labels]\nteam = "{{ é }}"\n')
     plane.helm("uninstall", "fastpath", "--namespace=changing")
-    plane.wait_for(lambda: not plane.get("daemonsets,configmaps,secrets", "changing"), "nothing")
+
+    def only_the_clusters_own_is_left():
+        left = plane.get("daemonsets,configmaps,secrets,roles,rolebindings", "changing")
+        return all(is_named(each, "kube-root-ca.crt") for each in left)
+
+    plane.wait_for(only_the_clusters_own_is_left, "nothing")
+
+
+def test_nodes_share_baselines_by_a_role_that_allows_no_more(
+    plane, tmp_path, monkeypatch
+):
+    add_namespace(plane, "sharing", "privileged")
+    values = IMAGE | {"nodeSelector": {"none": "such"}}
+    plane.install("sharing", values)
+    [container] = plane.get("daemonsets", "sharing")[0]["spec"]["template"]["spec"]["containers"]
+    url = "configmap://sharing/fastpath-baselines"
+    assert f"--baseline-store={url}" in container["args"]
+    token = plane.kubectl("create", "token", "fastpath", "--namespace=sharing").stdout
+    (tmp_path / "token").write_text(token)
+    (tmp_path / "ca.crt").symlink_to(plane.folder / "apiserver.crt")
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(plane.port))
+    store = ConfigMaps("sharing", "fastpath-baselines", tmp_path)
+
+    assert all(store.read(f"{n}.json").data is None for n in range(20 * SHARDS))
+    assert_nothing_is_lost(url, store, hosts=40)
+    before = store.read(NAME.key).data
+    plane.install("sharing", values | {"config": "# an upgrade"})
+    assert store.read(NAME.key).data == before
+
+    for verb, what, namespace in (
+        ("patch", "configmaps/fastpath", "sharing"),
+        ("create", "configmaps", "sharing"),
+        ("get", "secrets", "sharing"),
+        ("get", "configmaps/fastpath-baselines-0", "default"),
+    ):
+        who = "--as=system:serviceaccount:sharing:fastpath", f"--namespace={namespace}"
+        assert plane.kubectl("auth", "can-i", verb, what, *who, check=False).stdout.startswith("no")
+    with pytest.raises(StoreError, match=r"403 Forbidden.*check the chart's Role"):
+        ConfigMaps("default", "fastpath-baselines", tmp_path).read(NAME.key)
+
+    plane.install("sharing", values | {"baselineStore": ""})
+    assert plane.get("roles,rolebindings", "sharing") == []
 
 
 def test_the_packaged_chart_carries_the_shipped_rules(plane, tmp_path):

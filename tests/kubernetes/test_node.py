@@ -1,9 +1,11 @@
 """The chart's pod, on a real kubelet and containerd, sees a rollout regress."""
 
+import base64
 import contextlib
 import json
 import secrets
 import urllib.request
+import zlib
 from datetime import datetime, timezone
 from types import SimpleNamespace
 
@@ -66,7 +68,7 @@ class Cluster(SimpleNamespace):
     def monitor(self):
         return self.ready_pod("fastpath", packages.IMAGE)
 
-    def install(self, config=CONFIG):
+    def install(self, config=CONFIG, **more):
         url = f"http://{inside.ADDRESS}:{inside.WEBHOOK_PORT}/hook"
         keys = {"webhook.url": url, "webhook.secret": SIGNING_KEY, "read.token": TOKEN}
         add_namespace(self.plane, "fastpath", "privileged")
@@ -81,7 +83,7 @@ class Cluster(SimpleNamespace):
             "prometheusRule": {"enabled": True},
             **dict.fromkeys(("startupProbe", "readinessProbe", "livenessProbe"), patient),
         }
-        self.plane.install("fastpath", values)
+        self.plane.install("fastpath", values | more)
 
     def roll_out(self, image):
         labels = {"app": "files"}
@@ -253,3 +255,38 @@ def test_the_next_monitor_pod_keeps_the_alert_and_a_rollback_resolves_it(cluster
     fired, ended = cluster.regressions()
     assert ended["annotations"]["resolution"] == "recovered"
     assert ended["annotations"]["alert_id"] == fired["annotations"]["alert_id"]
+
+
+def test_a_node_that_has_never_seen_the_workload_alerts_by_the_shared_baseline(empty_cluster):
+    """The node's state is replaced while the bad image rolls out."""
+    cluster, plane, node = empty_cluster, empty_cluster.plane, empty_cluster.node
+    if not plane.get("daemonsets", "fastpath"):  # this test runs alone
+        cluster.install()
+        add_namespace(plane, "shop", "baseline")
+        cluster.roll_out(GOOD)
+
+    def published():
+        stored = (m.get("binaryData", {}).values() for m in plane.get("configmaps", "fastpath"))
+        texts = [zlib.decompress(base64.b64decode(data)) for each in stored for data in each]
+        return any(GOOD.encode() in text and b'"moved":"fast"' in text for text in texts)
+
+    node.wait_for(published, "the baseline with its stacks in a ConfigMap", interval=5)
+    cluster.install(nodeSelector={"no": "node"})
+    node.wait_for(lambda: not plane.get("pods", "fastpath"), "the monitor to end")
+    node.run("rm -r /var/lib/fastpath")
+    earlier = len(cluster.regressions())
+    cluster.roll_out(BAD)
+    node.wait_for(lambda: len(plane.get("pods", "shop")) == 1, "the good pod to end")
+    cluster.install()
+
+    def explained():
+        return [a for a in cluster.api("alerts").get("alerts", ()) if a["evidence"]["culprit"]]
+
+    node.point("monitor", cluster.monitor())
+    [alert] = node.wait_for(explained, "an alert with its culprit")
+    assert (alert["workload"], alert["image"], alert["deployment_number"]) == (WORKLOAD, BAD, 1)
+    assert f"from the shared store, last good in {GOOD}" in alert["summary"]
+    culprit = alert["evidence"]["culprit"]
+    assert culprit["wrapper"] == "main.(*countingReader).Read"
+    assert culprit["found_by"] == "comparison"
+    node.wait_for(lambda: cluster.regressions()[earlier:], "its delivery")

@@ -71,12 +71,16 @@ class Replay:
             self._ending, self._signals = [], []
             accounts = self.accounting.account(reading)
             step = self.inventory.apply(accounts, self.now + self.skew)
+            self.before_judging(step)
             verdicts = self.detector.judge(step)
             answers = self._diagnostician.explain(verdicts.regressions, self.now)
             changes = self.alerts.apply(verdicts.tracks, answers, step)
             self.events += [(self.now, a.name, a.resolution) for a in changes.resolved]
             self.events += [(self.now, alert.name, "firing") for alert in changes.fired]
             self.escalated += [alert.id for alert in changes.escalated]
+
+    def before_judging(self, step):
+        """Where the collector takes in the baselines of other hosts."""
 
     def restart(self):
         """Keep only what would have been stored."""

@@ -22,6 +22,7 @@ from fastpath.monitor.config.settings import DEFAULT_CONFIG, DEFAULT_STATE_DIR, 
 from fastpath.monitor.control.handlers import Handlers
 from fastpath.monitor.control.server import Server
 from fastpath.monitor.delivery.notifier import Notifier
+from fastpath.monitor.sharing import files
 from fastpath.monitor.store.database import Store
 from fastpath.monitor.watch import Watch, require_descriptors
 from fastpath.probes.loader import require_privileges
@@ -47,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--webhook", action="append", metavar="URL", help="the same, but any user can see the URL")
     add("--config", metavar="FILE", help=f"{DEFAULT_CONFIG} by default, if it exists")
+    add("--baseline-store", metavar="URL", help="share baselines at file:///DIR or s3://BUCKET/DIR")
     add("--host", metavar="NAME", help="the host label of alerts; this machine's name by default")
     add("--external-url", metavar="URL", help="the dashboard's address in the links of alerts")
     add("--tls-cert", metavar="FILE", help="serve HTTPS with this PEM chain; SIGHUP reloads it")
@@ -62,13 +64,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings, certificate = _load(args)
+    settings, certificate, baselines = _load(args)
     require_privileges()
     require_descriptors()
     return_large_blocks()
     log, supervisor, signals = start_logging(), Supervisor(), Signals(lambda: _load(args))
     with contextlib.ExitStack() as stack:
-        collector, web = _start(settings, certificate, stack)
+        collector, web = _start(settings, certificate, baselines, stack)
         supervisor.notify("READY=1")
         due = time.monotonic()
         # After a stall, carry on from now instead of catching up.
@@ -83,7 +85,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _load(args: argparse.Namespace) -> tuple[Settings, bytes | None]:
+def _load(args: argparse.Namespace) -> tuple[Settings, bytes | None, files.Files]:
     receivers = [{"url": url} for url in args.webhook or ()]
     receivers += [{"url_file": path} for path in args.webhook_file or ()]
     overrides = {
@@ -92,6 +94,7 @@ def _load(args: argparse.Namespace) -> tuple[Settings, bytes | None]:
         "engine": args.engine,
         "state_dir": _absolute(args.state_dir),
         "host": args.host,
+        "baseline_store": args.baseline_store,
         "python_stacks": args.python_stacks,
         "java_stacks": args.java_stacks,
         "hide_folders": args.hide_folders,
@@ -104,7 +107,8 @@ def _load(args: argparse.Namespace) -> tuple[Settings, bytes | None]:
         "dashboard.tls_key": args.tls_key,
     }
     settings = load_settings(args.config, overrides)
-    return settings, read_certificate(settings.dashboard)
+    baselines = files.load(args.config, settings.state_dir)
+    return settings, read_certificate(settings.dashboard), baselines
 
 
 def _absolute(folder: str | None) -> str | None:
@@ -113,7 +117,10 @@ def _absolute(folder: str | None) -> str | None:
 
 
 def _start(
-    settings: Settings, certificate: bytes | None, stack: contextlib.ExitStack
+    settings: Settings,
+    certificate: bytes | None,
+    baselines: files.Files,
+    stack: contextlib.ExitStack,
 ) -> tuple[Collector, WebProcess]:
     closing, state_dir = contextlib.closing, Path(settings.state_dir)
     listener = stack.enter_context(listen(settings.dashboard.listen))
@@ -128,6 +135,8 @@ def _start(
     watch.probes.leave_out(web.pid)
     notifier = stack.enter_context(closing(Notifier(store, settings, web.url, confirm_first=True)))
     collector = Collector(settings, watch, store, notifier)
+    collector.sharer.take_files(baselines)
+    stack.callback(collector.sharer.close)
     stack.callback(collector.flush)
 
     if watch.probes.fallback_reason:
@@ -148,7 +157,13 @@ def _start(
     return collector, web
 
 
-def _apply(new: Settings, certificate: bytes | None, collector: Collector, web: WebProcess) -> None:
+def _apply(
+    new: Settings,
+    certificate: bytes | None,
+    baselines: files.Files,
+    collector: Collector,
+    web: WebProcess,
+) -> None:
     old = collector.settings
     fixed = {name: getattr(old, name) for name in _FIXED_AT_START}
     needs_restart = [name for name in fixed if getattr(new, name) != fixed[name]]
@@ -161,4 +176,6 @@ def _apply(new: Settings, certificate: bytes | None, collector: Collector, web: 
     web.reconfigure(new, certificate)
     collector.notifier.dashboard_url = web.url
     collector.reconfigure(new)
+    with collector.turn:
+        collector.sharer.take_files(baselines)
     _log.info("settings reloaded")

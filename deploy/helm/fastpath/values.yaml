@@ -24,6 +24,10 @@ tls:
 # More variables for the daemon, such as HTTPS_PROXY, as in a container's `env`.
 env: []
 
+# Where the nodes share baselines: `configmap` for ConfigMaps in the release's namespace, an
+# s3://BUCKET/PREFIX with its keys in `env`, or "" for nowhere.
+baselineStore: configmap
+
 # The folder on each node that keeps its baselines, alerts and history.
 stateDir: /var/lib/fastpath
 

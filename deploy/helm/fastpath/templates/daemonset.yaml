@@ -1,3 +1,4 @@
+{{- $inCluster := eq .Values.baselineStore "configmap" -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -19,7 +20,10 @@ spec:
         {{- merge $own .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       hostPID: true
-      # Names come from the node's own files, so it needs no access to the API.
+      {{- if $inCluster }}
+      serviceAccountName: {{ include "fastpath.name" . }}
+      {{- end }}
+      # The usual token is readable by all, and so by the dashboard's process.
       automountServiceAccountToken: false
       enableServiceLinks: false
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
@@ -50,6 +54,11 @@ spec:
             - --listen={{ ternary "[::]" "0.0.0.0" .Values.ipv6 }}:{{ .Values.port }}
             {{- with .Values.externalUrl }}
             - {{ printf "--external-url=%s" . | quote }}
+            {{- end }}
+            {{- if $inCluster }}
+            - --baseline-store=configmap://{{ .Release.Namespace }}/{{ include "fastpath.name" . }}-baselines
+            {{- else if .Values.baselineStore }}
+            - {{ printf "--baseline-store=%s" .Values.baselineStore | quote }}
             {{- end }}
             {{- if .Values.secret }}
             - --token-dir=/run/secrets/fastpath
@@ -89,6 +98,9 @@ spec:
             - {name: config, mountPath: /etc/fastpath, readOnly: true}
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
             - {name: tmp, mountPath: /tmp}
+            {{- if $inCluster }}
+            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            {{- end }}
             {{- if .Values.secret }}
             - {name: secret, mountPath: /run/secrets/fastpath, readOnly: true}
             {{- end }}
@@ -105,6 +117,14 @@ spec:
           hostPath: {path: /sys/fs/cgroup, type: Directory}
         - name: tmp
           emptyDir: {sizeLimit: 64Mi}
+        {{- if $inCluster }}
+        - name: account
+          projected:
+            defaultMode: 0400
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+        {{- end }}
         {{- with .Values.tls.secret }}
         - name: tls
           secret: {secretName: {{ quote . }}, defaultMode: 0400}

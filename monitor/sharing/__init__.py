@@ -1,0 +1,1 @@
+"""Baselines beyond one host: files, and a store that all hosts share."""

@@ -1,0 +1,101 @@
+"""What a host takes from a document, and what it gives to one. Pure."""
+
+from typing import NamedTuple
+
+from msgspec import structs
+
+from fastpath.monitor.accounting.source_table import source_of
+from fastpath.monitor.accounting.sources import Naming
+from fastpath.monitor.alerts.ledger import Ledger
+from fastpath.monitor.baselines import portable
+from fastpath.monitor.baselines.document import Entry, Name, Outlet
+from fastpath.monitor.baselines.merging import busiest, expectations, falls_short, merge_outlets
+from fastpath.monitor.baselines.places import Place
+from fastpath.monitor.detection.detector import Detector
+from fastpath.monitor.inventory.services import LiveService
+from fastpath.monitor.records import Alert, Baseline
+
+STORE = "the shared store"
+
+
+class Adoption(NamedTuple):
+    """Its methods return the alerts that they end."""
+
+    detector: Detector
+    ledger: Ledger
+    naming: Naming
+
+    def export(self, service: LiveService, hide_folders: bool) -> Entry:
+        models = self.detector.baselines.models(service.record.id).values()
+        outlets = [portable.outlet_of(model.stored()) for model in models]
+        if hide_folders:
+            outlets = [portable.renamed(outlet, portable.without_folders) for outlet in outlets]
+        name, reset_at = Name.of(service.record), service.record.reset_at
+        return Entry(**name._asdict(), reset_at=reset_at, outlets=busiest(outlets))
+
+    def adopt(self, service: LiveService, entry: Entry, origin: str, wall: float) -> list[Alert]:
+        ended = []
+        for outlet in entry.outlets:
+            named = portable.renamed(outlet, self.naming.hide_path)
+            ended += self._adopt(service, named, origin, wall)
+        return ended
+
+    def note_shared(self, service: LiveService) -> None:
+        """Its baselines have been held against the store's."""
+        baselines = self.detector.baselines
+        for model in baselines.models(service.record.id).values():
+            if not model.record.shared:
+                model.record = structs.replace(model.stored(), shared=True)
+                baselines.note_change(model, urgent=False)
+
+    def reset(self, service: LiveService, reset_at: float, wall: float) -> list[Alert]:
+        """Its present traffic founds its baselines anew."""
+        service.record.reset_at = reset_at
+        places = [t.place for d in service.deployments for t in self.detector.watchlist.tracks(d)]
+        self.detector.baselines.forget(service.record.id)
+        self.detector.watchlist.start_over(service, places)
+        return self.ledger.end_regressions(service.record.id, None, wall)
+
+    def _adopt(self, service: LiveService, theirs: Outlet, origin: str, wall: float) -> list[Alert]:
+        baselines, service_id = self.detector.baselines, service.record.id
+        before_all = min((d.record.started_at for d in service.deployments), default=wall) - 1
+        new = portable.baseline_of(theirs, service_id, origin, before_all)
+        place, overruled = Place.of(new), False
+        if model := baselines.models(service_id).get(place):
+            ours = portable.outlet_of(own := model.stored())
+            merged = merge_outlets(ours, theirs)
+            if expectations(merged) == expectations(ours) and not falls_short(ours, merged):
+                return []
+            new = portable.baseline_of(merged, service_id, origin, before_all)
+            overruled = merged.decided_at > ours.decided_at
+            if not overruled and not falls_short(ours, merged):
+                baselines.put(_enriched(own, new))
+                return []
+            if not overruled and origin == STORE and _awaits_its_turn(service, own, theirs):
+                return []
+        baselines.put(new)
+        self.detector.watchlist.start_over(service, [place])
+        accepted = new.accepted and (overruled or not model)
+        return self.ledger.end_regressions(service_id, place, wall) if accepted else []
+
+
+def _enriched(own: Baseline, merged: Baseline) -> Baseline:
+    """It agrees with the others, so it keeps its own history and learns from theirs."""
+    since = {source_of(group): group.since for group in own.sources}
+    return structs.replace(
+        own,
+        sources=[structs.replace(g, since=since.get(source_of(g), 0)) for g in merged.sources],
+        seconds=merged.seconds,
+        copiers=merged.copiers,
+        stacks=merged.stacks,
+        ratio=merged.ratio,
+        lull_seconds=merged.lull_seconds,
+        small_files_fast=merged.small_files_fast,
+        uploads_fast=merged.uploads_fast,
+    )
+
+
+def _awaits_its_turn(service: LiveService, own: Baseline, theirs: Outlet) -> bool:
+    """A fix is being rolled out. What agreed with the store before it has not regressed."""
+    newest = max((deployment.record.started_at for deployment in service.deployments), default=0)
+    return own.shared and newest < theirs.released_at
