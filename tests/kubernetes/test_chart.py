@@ -106,9 +106,7 @@ def test_a_change_of_settings_replaces_the_pods_and_uninstalling_leaves_nothing(
     plane.wait_for(only_the_clusters_own_is_left, "nothing")
 
 
-def test_nodes_share_baselines_by_a_role_that_allows_no_more(
-    plane, tmp_path, monkeypatch
-):
+def test_nodes_share_baselines_by_a_role_that_allows_no_more(plane, tmp_path, monkeypatch):
     add_namespace(plane, "sharing", "privileged")
     values = IMAGE | {"nodeSelector": {"none": "such"}}
     plane.install("sharing", values)
