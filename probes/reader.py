@@ -98,7 +98,7 @@ class Reader:
         for serial, record in records.items():
             if found := self._compare(record, serial in ended, additions.get(serial), now):
                 found.stacks, found.sending = stacks.get(serial, []), serial in sending
-                found.start_files = self._start_files.take(record.image)
+                found.start_files = self._start_files.take(found.task)
                 activities.append(found)
         for serial in ended:
             self._records.free(serial, records[serial].owner)

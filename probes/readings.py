@@ -140,7 +140,7 @@ class Activity(Struct, gc=False):
     small_file_bytes: int = 0
     tls: list[TlsSign] = []  # one a port at most, and none for a port that gave no sign
     sending: bool = False  # inside one fast call since the last reading. It is in each reading.
-    start_files: tuple[StartFile, ...] = ()  # of any process with its image; each comes once
+    start_files: tuple[StartFile, ...] = ()  # read by any process with its image
     tick_seconds: float | None = None  # the CPU time that a tick stands for; None without a clock
     ticks: tuple[int, ...] = (0, 0, 0)  # beside the tallies', by abi.Ticks
 

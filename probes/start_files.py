@@ -1,51 +1,64 @@
 """The changed files that each program read as it started or reloaded."""
 
 from collections.abc import Callable, Container
+from dataclasses import dataclass, field
 from typing import Any
 
 from fastpath.probes.abi import Phase, Pool
 from fastpath.probes.board import Board
-from fastpath.probes.readings import StartFile
+from fastpath.probes.readings import StartFile, Task
 from fastpath.probes.tables import Table
 
-MAX_WAITING = 8192  # of programs that have delivered nothing, as most never will
+MAX_KEPT = 8192  # files, of all programs together
+MAX_ROLES = 16  # of one image
 _NS = 1e9
 
 
+@dataclass(slots=True)
+class _Image:
+    files: list[tuple[int, bytes]] = field(default_factory=list)  # decoded only when taken
+    taken: dict[tuple[int, int, str], int] = field(default_factory=dict)  # how many, by role
+
+
 class StartFiles:
-    """Forks share an image, so a master's files wait here for its first worker to be listed."""
+    """Forks share an image, so a master's files wait here for its workers to be listed."""
 
     def __init__(self, module: Any, board: Board) -> None:
         self._table, self._board = Table(module, "start_files"), board
-        self._waiting: dict[int, list[tuple[int, bytes]]] = {}  # by image, the eldest first
+        self._images: dict[int, _Image] = {}
         self._count = 0
         self.usage = 0, self._table.limit
 
     def collect(self, running: Callable[[], Container[int]]) -> None:
         """`running` gives the images that a process still has."""
-        if self._count > MAX_WAITING:
+        if self._count > MAX_KEPT:
             self._make_room(running())
         keys, values = self._table.drain()
         self._board.reset(Pool.START_FILES)
         self.usage = len(keys), self._table.limit
         self._count += len(keys)
         for key, value in zip(keys, values, strict=True):
-            self._waiting.setdefault(key.image, []).append((key.changed_ns, bytes(value)))
+            image = self._images.setdefault(key.image, _Image())
+            image.files.append((key.changed_ns, bytes(value)))
 
-    def take(self, image: int) -> tuple[StartFile, ...]:
-        if not (found := self._waiting.pop(image, None)):
+    def take(self, task: Task) -> tuple[StartFile, ...]:
+        """Each once for each role: workers that give up root are not their master's service."""
+        if not (image := self._images.get(task.image)):
             return ()
-        self._count -= len(found)
-        return tuple(_decoded(at, self._table.Leaf.from_buffer_copy(raw)) for at, raw in found)
+        role = task.uid, task.cgroup, task.comm
+        if role not in image.taken and len(image.taken) >= MAX_ROLES:
+            return ()
+        new, image.taken[role] = image.files[image.taken.get(role, 0) :], len(image.files)
+        return tuple(_decoded(at, self._table.Leaf.from_buffer_copy(raw)) for at, raw in new)
 
     def _make_room(self, running: Container[int]) -> None:
         """First from programs that have ended, and then from those that read the most."""
-        waiting = self._waiting
-        ranks = {image: -len(waiting[image]) for image in waiting if image in running}
-        for image in sorted(waiting, key=lambda image: (image in ranks, ranks.get(image, 0))):
-            if self._count <= MAX_WAITING // 2:
+        images = self._images
+        ranks = {key: -len(image.files) for key, image in images.items() if key in running}
+        for key in sorted(images, key=lambda key: (key in ranks, ranks.get(key, 0))):
+            if self._count <= MAX_KEPT // 2:
                 return
-            self._count -= len(waiting.pop(image))
+            self._count -= len(images.pop(key).files)
 
 
 def _decoded(changed_ns: int, file: Any) -> StartFile:

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from fastpath.base.text import printable
-from fastpath.monitor.accounting.sources import Naming, Source
+from fastpath.monitor.accounting.sources import Naming, Source, generalised
 from fastpath.probes.readings import StartFile
 
 _SETTINGS = {".conf", ".cnf", ".cfg", ".config", ".ini", ".toml", ".yaml", ".yml", ".properties"}
@@ -72,7 +72,8 @@ def _kind(file: StartFile) -> Kind | None:
     if ending in _CODE:
         return Kind.CODE
     is_state = not _STATE_FOLDERS.isdisjoint(file.folders[:2])
-    return Kind.OTHER if ending in _SETTINGS_OR_DATA and not is_state else None
+    is_generated = generalised(file.name) != printable(file.name)  # it has a PID, a date or a hash
+    return Kind.OTHER if ending in _SETTINGS_OR_DATA and not (is_state or is_generated) else None
 
 
 def _owner(file: StartFile) -> tuple[tuple[str, ...], str]:

@@ -57,6 +57,7 @@ def test_settings_come_before_code_and_a_package_is_named_once():
         ("/etc/app/app.pid", 1),
         ("/var/log/app/current", 1),
         ("/etc/resolv.conf", 1),
+        ("/var/lib/samba/msg.lock/8612", 1),
         ("/srv/www/served.json", 1),
         ("/srv/preloaded/index.html", 1),
         ("/srv/preloaded/bundle.js", 1),

@@ -130,7 +130,7 @@ def compare(folder, root, cases):
     answers = {name: answer(bad[name].diagnosis) for name in cases}
     assert {name: answers[name] for name in cases if cases[name][0] not in answers[name]} == {}
     assert set(cases) <= set(bad.outcome.failing)
-    for name in {"apache2-h2c", "nginx-off", *FILE_SERVERS} & cases.keys():
+    for name in sorted({"apache2-h2c", "nginx-off", *FILE_SERVERS} & cases.keys()):
         files = [file.path for file in bad[name].what_changed.files]
         assert files == [str(folder / "bad" / f"{name}.conf")]
         assert files[0] in render.text(bad[name])
