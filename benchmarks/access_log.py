@@ -8,6 +8,7 @@ import threading
 import time
 from datetime import datetime
 from itertools import count
+from os.path import splitext
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote
@@ -29,7 +30,7 @@ class Request(NamedTuple):
 
     @property
     def ending(self):
-        return PurePosixPath(self.path).suffix
+        return splitext(self.path)[1]
 
 
 def read(path):
@@ -74,10 +75,10 @@ def make_site(requests, root):
 
 
 class Schedule:
-    """The log in a loop, sped up to a mean rate, from some way into it."""
+    """The log in a loop, at so many requests a second on average, from some way into it."""
 
-    def __init__(self, requests, mib_per_second, start):
-        self.seconds = sum(request.size for request in requests) / (mib_per_second * MIB)
+    def __init__(self, requests, rate, start):
+        self.seconds = len(requests) / rate
         scale = self.seconds / (requests[-1].second + 1)
         times = ((request.second * scale - start * self.seconds, request) for request in requests)
         self._loop = sorted(request._replace(second=at % self.seconds) for at, request in times)
@@ -87,19 +88,11 @@ class Schedule:
             for request in self._loop:
                 yield request._replace(second=request.second + turn * self.seconds)
 
-    def between(self, first, last):
-        for request in self:
-            if request.second >= last:
-                return
-            if request.second >= first:
-                yield request
-
 
 class Visitors(contextlib.AbstractContextManager):
     """They ask for what is due, one request at a time, and take gzip."""
 
     def __init__(self, port, schedule):
-        self.received = 0
         self._port, self._schedule = port, schedule
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -126,6 +119,5 @@ class Visitors(contextlib.AbstractContextManager):
                     reply = connection.getresponse()
                     while reply.readinto(buffer):
                         pass
-                    self.received += request.size
                 except (OSError, http.client.HTTPException):
                     connection.close()  # the server is restarting

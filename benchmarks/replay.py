@@ -4,6 +4,7 @@ python -m benchmarks.replay ACCESS_LOG [--trials N] [--jobs N] [--seed N]
 """
 
 import argparse
+import math
 import random
 import shutil
 import signal
@@ -25,8 +26,9 @@ from fastpath.monitor.accounting.sources import generalised
 from tests.support.daemon import Daemon
 from tests.support.programs import build_go, free_port, kill_group, peer, wait_for_port
 
-LEARN_SECONDS = 60
-WATCH_SECONDS = {"regression": 120, "harmless": 60}
+MAX_LEARN_SECONDS = 300
+HARMLESS_SECONDS = 45
+RECOVERY_SECONDS = 120
 LEAST_SHARE = 0.05
 IMAGES = (".gif", ".jpg", ".jpeg", ".png")
 
@@ -46,9 +48,9 @@ class Config(NamedTuple):
 
 class Result(NamedTuple):
     groups: tuple[str, ...]
-    seconds: float | None  # from the change to the alert; negative if it came before
+    seconds: float | None  # from the change to the alert
     named: bool
-    summary: str
+    recovered: bool
 
 
 class Server:
@@ -106,9 +108,16 @@ class Go(Server):
         return f"{' '.join(config.gzipped)}\n{config.copied}\n{config.level}"
 
 
-def regression(dice, coming):
-    """One that takes 5% or more of the bytes that are about to be asked for."""
-    folders, endings = sorted({r.folder for r in coming} - {""}), sorted({r.ending for r in coming})
+def regression(dice, requests):
+    """One that takes 5% or more of the bytes of the log."""
+    kinds = Counter()
+    for request in requests:
+        kinds[f"{request.folder or '/'}any{request.ending}"] += request.size
+    requests = [access_log.Request(0, path, size) for path, size in kinds.items()]
+    folders, endings = (
+        sorted({r.folder for r in requests} - {""}),
+        sorted({r.ending for r in requests}),
+    )
     endings = [ending for ending in endings if ending not in ("", ".html")]
     choices = {
         "all copied": [Config(copied="/")],
@@ -116,10 +125,10 @@ def regression(dice, coming):
         "a folder copied": [Config(copied=folder) for folder in folders],
         "an ending gzipped": [Config((".html", ending)) for ending in endings],
     }
-    whole = sum(request.size for request in coming)
+    whole = sum(request.size for request in requests)
     large = defaultdict(list)
     for kind, config in ((kind, config) for kind, configs in choices.items() for config in configs):
-        if (share := sum(r.size for r in coming if config.regresses(r)) / whole) >= LEAST_SHARE:
+        if (share := sum(r.size for r in requests if config.regresses(r)) / whole) >= LEAST_SHARE:
             large[kind].append((config, share))
     [kind] = dice.choices(list(large), [1 if kind.startswith("all") else 3 for kind in large])
     return kind, *dice.choice(large[kind])
@@ -158,41 +167,89 @@ def names(alert, config):
     return bool(sources) and all(map(is_right, sources))
 
 
-def trial(daemon, home, requests, args, family, number):
-    dice = random.Random(f"{args.seed} {family} {number}")
-    kind = (Nginx, Go)[number % 2]
-    (folder := home / f"{kind.__name__.lower()}-{family[0]}{number}x").mkdir()
-    server = kind(daemon, folder, home / "www", {r.ending for r in requests} - {""})
-    schedule, watch = Schedule(requests, args.rate, dice.random()), WATCH_SECONDS[family]
-    if family == "regression":
-        coming = list(schedule.between(LEARN_SECONDS, LEARN_SECONDS + watch))
-        (what, config, share), by = regression(dice, coming), dice.choice(kind.ways)
+class Trials:
+    """One server, which learns from one pass of the log, and then goes through its changes."""
+
+    def __init__(self, daemon, home, requests, args, job):
+        self._daemon, self._requests, self._rate = daemon, requests, args.rate
+        self._dice, self._heard = random.Random(f"{args.seed} {job}"), 0
+        kind = (Nginx, Go)[job % 2]
+        (folder := home / f"{kind.__name__.lower()}-{job}x").mkdir()
+        self._server = kind(daemon, folder, home / "www", {r.ending for r in requests} - {""})
+        self._pass_seconds = min(len(requests) / args.rate, MAX_LEARN_SECONDS)
+
+    def run(self, count):
+        """So many regressions, and as many harmless changes, in any order."""
+        self._server.change(Config(), "restart")
+        with self._visitors(self._requests):
+            time.sleep(self._pass_seconds)
+        trials = self._dice.sample([self._regression, self._harmless] * count, 2 * count)
+        results = [trial() for trial in trials]
+        self._server.stop()
+        return results
+
+    def _regression(self):
+        what, config, share = regression(self._dice, self._requests)
+        by = self._dice.choice(self._server.ways)
         size = "under 15%" if share < 0.15 else "15% to 50%" if share < 0.5 else "over 50%"
-        groups = (what, f"{size} of the bytes")
-    else:
-        (what, config, wanted), by = harmless(dice, requests), dice.choice([*kind.ways, "nothing"])
-        groups = (what,)
-        if len(wanted) < len(requests):
-            later = Schedule(wanted, args.rate / 2, dice.random())
-            later = (r._replace(second=r.second + LEARN_SECONDS) for r in later)
-            schedule = chain(schedule.between(0, LEARN_SECONDS), later)
-    server.change(Config(), "restart")
-    with Visitors(server.port, schedule):
-        time.sleep(LEARN_SECONDS)
-        early, changed = daemon.alerts(server.name), time.monotonic()
-        server.change(config, by)
-        while not (alerts := daemon.alerts(server.name)) and time.monotonic() < changed + watch:
+        with self._visitors(self._requests):
+            time.sleep(3)
+            early = self._next_alert(0)
+            self._server.change(config, by)
+            changed = time.monotonic()
+            alert = None if early else self._next_alert(self._pass_seconds + HARMLESS_SECONDS)
+            seconds = time.monotonic() - changed if alert else None
+            self._server.change(Config(), "restart")
+            recovered = self._recovers()
+        named = bool(alert) and names(alert, config)
+        if not named or not recovered:
+            self._report(f"{what} by {by}, {config}, recovered: {recovered}", alert or early)
+        return self._result(
+            "regression", by, (what, f"{size} of the bytes"), seconds, named, recovered
+        )
+
+    def _harmless(self):
+        what, config, wanted = harmless(self._dice, self._requests)
+        by, changed = self._dice.choice([*self._server.ways, "nothing"]), time.monotonic()
+        with self._visitors(wanted):
+            self._server.change(config, by)
+            alert = self._next_alert(HARMLESS_SECONDS)
+        seconds = time.monotonic() - changed if alert else None
+        if alert:
+            self._report(f"{what} by {by}", alert)
+            with self._visitors(self._requests):
+                self._recovers()
+        return self._result("harmless", by, (what,), seconds, False, True)
+
+    def _visitors(self, requests):
+        """Those who want only large files ask for no more bytes a second than all did."""
+        mean, usual = (statistics.mean(r.size for r in each) for each in (requests, self._requests))
+        rate = self._rate * min(1, usual / (mean or 1))
+        return Visitors(self._server.port, Schedule(requests, rate, self._dice.random()))
+
+    def _next_alert(self, seconds):
+        deadline = time.monotonic() + seconds
+        while len(alerts := self._daemon.alerts(self._server.name, "firing")) == self._heard:
+            if time.monotonic() >= deadline:
+                return None
             time.sleep(0.25)
-        seconds = -1 if early else time.monotonic() - changed if alerts else None
-    server.stop()
-    groups = ("all", kind.__name__, f"by {by}", *groups)
-    summary = alerts[0]["annotations"]["summary"] if alerts else "no alert"
-    named = bool(alerts) and family == "regression" and names(alerts[0], config)
-    if (family == "regression" and not (named and seconds > 0)) or (
-        family == "harmless" and alerts
-    ):
-        print(f"wrong: {server.name}, {', '.join(groups[2:])}, {config}: {summary}", flush=True)
-    return Result(groups, seconds, named, summary)
+        self._heard = len(alerts)
+        return alerts[-1]
+
+    def _recovers(self):
+        deadline = time.monotonic() + RECOVERY_SECONDS
+        while len(self._daemon.alerts(self._server.name, "resolved")) < self._heard:
+            if time.monotonic() >= deadline:
+                return False
+            time.sleep(0.25)
+        return True
+
+    def _report(self, what, alert):
+        summary = alert["annotations"]["summary"] if alert else "no alert"
+        print(f"wrong: {self._server.name}, {what}: {summary}", flush=True)
+
+    def _result(self, family, by, groups, *outcome):
+        return family, Result(("all", type(self._server).__name__, f"by {by}", *groups), *outcome)
 
 
 def report(family, results):
@@ -200,25 +257,24 @@ def report(family, results):
     for result in results:
         for name in result.groups:
             groups[name].append(result)
-    print(f"\n{family:26} trials  alerts   named  median s   p95 s")
+    print(f"\n{family:26} trials  alerts   named  recovered  median s   p95 s")
     for name, each in sorted(groups.items(), key=lambda group: (group[0] != "all", group[0])):
-        # An alert from before a regression is not a catch.
-        fired = sorted(
-            r.seconds for r in each if r.seconds and (r.seconds > 0 or family == "harmless")
-        )
-        named = sum(result.named for result in each) if family == "regression" else "-"
-        times = (
-            f"{statistics.median(fired):10.0f}{fired[len(fired) * 95 // 100]:8.0f}" if fired else ""
-        )
-        print(f"  {name:24}{len(each):7}{len(fired):8}{named:>8}{times}")
+        fired = sorted(result.seconds for result in each if result.seconds)
+        line = f"  {name:24}{len(each):7}{len(fired):8}"
+        if fired:
+            named = sum(result.named for result in each)
+            recovered = sum(result.recovered for result in each if result.seconds)
+            median, p95 = statistics.median(fired), fired[len(fired) * 95 // 100]
+            line += f"{named:8}{recovered:11}{median:10.0f}{p95:8.0f}"
+        print(line)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("log", metavar="ACCESS_LOG", type=Path, help=access_log.read.__doc__)
     parser.add_argument("--trials", type=int, default=100, help="regressions, and as many others")
-    parser.add_argument("--jobs", type=int, default=25, help="servers that run side by side")
-    parser.add_argument("--rate", type=float, default=2, help="of each, in MiB a second")
+    parser.add_argument("--jobs", type=int, default=20, help="servers that run side by side")
+    parser.add_argument("--rate", type=float, default=100, help="requests a second, for each")
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     if not args.log.is_file():
@@ -226,19 +282,13 @@ def main():
     requests = access_log.read(args.log)
     with tempfile.TemporaryDirectory() as name:
         access_log.make_site(requests, (home := Path(name)) / "www")
-        print(
-            f"{args.log.name}: {len(requests):,} requests, {args.rate:g} MiB/s, seed {args.seed}."
-        )
+        print(f"{args.log.name}: {len(requests):,} requests; seed {args.seed}.")
         with Daemon(home) as daemon, ThreadPoolExecutor(args.jobs) as pool:
-            trials = {
-                family: [
-                    pool.submit(trial, daemon, home, requests, args, family, number)
-                    for number in range(args.trials)
-                ]
-                for family in WATCH_SECONDS
-            }
-            for family, futures in trials.items():
-                report(family, [future.result() for future in futures])
+            jobs = [Trials(daemon, home, requests, args, job) for job in range(args.jobs)]
+            count = math.ceil(args.trials / args.jobs)
+            results = [*chain.from_iterable(pool.map(lambda job: job.run(count), jobs))]
+            for family in "regression", "harmless":
+                report(family, [result for name, result in results if name == family])
             status = daemon.client.status()
             daemon.stop()
             daemon.log_path.unlink()

@@ -23,6 +23,7 @@ _MIN_TURNS = 2
 _MIN_BYTES = 64 << 10
 _LIKE_VOLUME = 20  # a greater shrinkage is believed only of a socket that gets nothing fast
 _MAX_GROWTH = 4  # beyond this the output is generated, and the reads are beside the point
+_PREFIX_BYTES = 1 << 10
 _STORED_SHARE = 0.8  # of what a cache passes on while it fills, this much also goes to disk
 _ALONE_SHARE = 0.95  # of a process's bytes; the rest may be headers, requests and logs
 
@@ -64,7 +65,8 @@ class Accountant:
             elif tally.path > Path.BOUNCED:
                 unmatched.append(tally)
             else:
-                spent[tally.source] += _add_exact(outputs[_outlet(tally)], tally, self.naming)
+                shares = [] if _is_prefix(tally, activity) else self.naming.shares_of(tally)
+                spent[tally.source] += _add_exact(outputs[_outlet(tally)], tally, shares)
                 self._owed += tally.reclaimed
         if fed:
             unmatched += self._sort_fed(activity, fed, spent, outputs)
@@ -169,7 +171,15 @@ def _exemption(tally: Tally) -> Exemption | None:
     return "small_file" if tally.small else "upload" if tally.inbound else None
 
 
-def _add_exact(output: Output, tally: Tally, naming: Naming) -> int:
+def _is_prefix(tally: Tally, activity: Activity) -> bool:
+    """Servers sniff or send a file's first bytes before the fast call. That says nothing of it."""
+    if tally.path != Path.BOUNCED or tally.source != Kind.FILE or tally.chunk >= _PREFIX_BYTES:
+        return False
+    fast = (each for each in activity.tallies if each.path == Path.FAST and each.port == tally.port)
+    return tally.small or tally.calls <= 2 * sum(each.calls for each in fast)
+
+
+def _add_exact(output: Output, tally: Tally, shares: Shares) -> int:
     """A fast call or a bounce. Returns the bytes that were read for it."""
     route = ROUTES.get((tally.source, tally.target))
     usage = output.usage[route]
@@ -186,7 +196,7 @@ def _add_exact(output: Output, tally: Tally, naming: Naming) -> int:
         copier = CopierKey(route, "bounced", chunk_class(tally.chunk), _exemption(tally))
     if route:
         usage.read += 0 if tally.small else read
-        _share_out(output, naming.shares_of(tally), tally.bytes, copier)
+        _share_out(output, shares, tally.bytes, copier)
     return read
 
 

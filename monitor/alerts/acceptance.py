@@ -96,7 +96,7 @@ def _lower(old: TrafficModel, shown: Observed) -> list[SourceGroup]:
     groups = []
     for group in seen:
         before = old.expected(source_of(group))
-        accused = shown.suspect.resolve(source_of(group)) in shown.suspect.groups
+        accused = any(t.resolve(source_of(group)) in t.groups for t in shown.suspect.values())
         if before and before.own and not accused:
             group = structs.replace(before.own, path=group.path, weight=group.weight)
         group.accepted |= accused

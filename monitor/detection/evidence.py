@@ -18,9 +18,13 @@ class Observed:
         self.seconds = 0.0
         self.usage: dict[Route | None, Usage] = defaultdict(Usage)
         self.sources = SourceTable()
-        self.suspect = SourceTable()  # only the suspect copies
         self.copiers: dict[CopierKey, float] = defaultdict(float)
-        self.blamed: Counter[CopierKey] = Counter()  # those that made the suspect copies
+        self.suspect: dict[CopierKey, SourceTable] = defaultdict(SourceTable)
+
+    @property
+    def blamed(self) -> Counter[CopierKey]:
+        """The weight of each copier's suspect copies."""
+        return Counter({k: round(sum(g.weight for g in t)) for k, t in self.suspect.items()})
 
     def note(self, output: Output, traffic: Traffic, suspect: set[Source], seconds: float) -> None:
         self.seconds += seconds
@@ -28,11 +32,10 @@ class Observed:
             self.usage[route].add(usage)
         for source, portion in traffic.items():
             self.sources.add(portion.as_group(source))
-            if source in suspect:
-                self.suspect.add(group_of(source, 0, portion.copied, portion.samples))
             for copier, weight in portion.copies.items():
                 self.copiers[copier._replace(exemption=None)] += weight
-                self.blamed[copier._replace(exemption=None)] += round(weight) * (source in suspect)
+                if source in suspect:
+                    self.suspect[copier].add(group_of(source, 0, weight, portion.samples))
 
     def add(self, more: "Observed") -> None:
         self.seconds += more.seconds
@@ -40,11 +43,11 @@ class Observed:
             self.usage[route].add(usage)
         for group in more.sources.copies():
             self.sources.add(group)
-        for group in more.suspect.copies():
-            self.suspect.add(group)
+        for copier, table in more.suspect.items():
+            for group in table.copies():
+                self.suspect[copier].add(group)
         for copier, weight in more.copiers.items():
             self.copiers[copier] += weight
-        self.blamed += more.blamed
 
 
 class Evidence:

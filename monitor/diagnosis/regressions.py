@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from fastpath.monitor.accounting.source_names import named
-from fastpath.monitor.accounting.source_table import source_of
+from fastpath.monitor.accounting.source_table import SourceTable, source_of
 from fastpath.monitor.accounting.usage import Flows, total
 from fastpath.monitor.baselines.last_good import usual_ratio
 from fastpath.monitor.baselines.places import POOL
@@ -27,7 +27,7 @@ from fastpath.monitor.records import (
 REFRESH_SECONDS = 30
 MAX_ANSWERS_A_READING = 8  # for one service, so that hundreds of bad instances delay nothing
 MAX_SOURCES = 10
-LEAST_PART = 0.02  # of a regression's bytes, for a source to be named
+LEAST_PART = 0.05  # of a regression's bytes, for a copier's sources to be named
 
 
 class Answer(NamedTuple):
@@ -130,17 +130,17 @@ def _can_name_sources(case: Case) -> bool:
 
 def _sources(shown: Observed, whole: float, port: int | None) -> list[SourceShare]:
     """Those that regressed, in patterns that leave out what is still fast."""
-    suspect = [group for group in shown.suspect if group.ending is not None]
-    least = LEAST_PART * sum(group.weight for group in shown.suspect)
-    # A source that is fast but for a few bytes of each file is not among those that regressed.
-    seen = {source_of(group): group for group in shown.sources}
-    guilty = [
-        g for g in suspect if seen.get(source_of(g), g).travels != "fast" or g.weight >= least
+    blamed, guilty = shown.blamed, SourceTable()
+    least = LEAST_PART * blamed.total()
+    # A copier that was always there is suspect by chance now and then, on any source.
+    for copier in (copier for copier, weight in blamed.items() if weight >= least):
+        for group in shown.suspect[copier].copies():
+            guilty.add(group)
+    innocent = [
+        g for g in shown.sources if g.travels != "copied" and source_of(g) not in guilty.groups
     ]
-    accused = set(map(source_of, guilty))
-    innocent = [g for source, g in seen.items() if source not in accused and g.travels != "copied"]
-    rows = named(guilty, innocent, whole, port)
-    return [row for row in rows if row.share * whole >= least][:MAX_SOURCES]
+    rows = named([group for group in guilty if group.ending is not None], innocent, whole, port)
+    return rows[:MAX_SOURCES]
 
 
 def _rounded(figure: float | None, digits: int) -> float | None:

@@ -336,3 +336,14 @@ def test_a_minimum_ratio_is_by_weight():
     replay = Replay(Settings(rules=(Rule(service="app", min_ratio=0.9),)))
     replay.play(20, (deploy(replay), site((FAST, 40, ISO), (GZIPPED, 40, HTML))))
     assert replay.alerts.open_alerts()[0].evidence.ratio_now == 0.5
+
+
+def test_the_bytes_that_go_sniffs_are_no_sources_copies(replay):
+    def mix(jpeg):
+        sniffed = tally(BOUNCED, 0.1, "/srv/www/rare.ico", chunk=512)
+        return second(tally(FAST, 9, "/srv/www/a.gif"), tally(jpeg, 1, "/srv/www/a.jpg"), sniffed)
+
+    replay.play(70, (task := deploy(replay), mix(FAST)))
+    replay.play(20, (deploy(replay, task), mix(GZIPPED)))
+    assert named(replay) == ["/srv/www/** (.jpg)"]
+    assert {group.travels for b in replay.detector.baselines for group in b.sources} == {"fast"}
