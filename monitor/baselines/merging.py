@@ -126,12 +126,13 @@ def _better_group(*two: SourceGroup) -> SourceGroup:
     return max(alike, key=lambda group: (_merit(group), group.readings, json.encode(group)))
 
 
-def _recency(outlet: Outlet) -> tuple[bool, float, bytes]:
+def _recency(outlet: Outlet) -> tuple[bool, float, int, bytes]:
     """Only what comes from one side whole breaks a tie, so that a merged outlet ranks as it did."""
     fast = [stack for stack in outlet.stacks if stack.moved == "fast"]
     own = outlet.release, outlet.usual_ratio, outlet.rate, outlet.cpu_ms_per_gib
     rest = outlet.toolchain, outlet.tls, outlet.port
-    return bool(fast), outlet.released_at, json.encode([own, rest, fast])
+    named = sum(map(bool, outlet.release.identity))  # a version may be marked late
+    return bool(fast), outlet.released_at, named, json.encode([own, rest, fast])
 
 
 def _group_rank(group: SourceGroup) -> tuple[bool, float, bytes]:

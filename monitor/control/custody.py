@@ -2,8 +2,6 @@
 
 import time
 
-from msgspec import structs
-
 from fastpath.monitor.baselines import document
 from fastpath.monitor.baselines.document import Entry
 from fastpath.monitor.collector import RETIRED_SECONDS, Collector
@@ -23,8 +21,7 @@ def export(collector: Collector, service: LiveService) -> str:
 
 def keep_import(collector: Collector, text: str) -> list[Entry]:
     """Without the turn, since it writes to the disk."""
-    found = document.decode(text.encode(), "that service's baseline").services
-    entries = [structs.replace(entry, reset_at=0.0) for entry in found]
+    entries = document.decode(text.encode(), "that service's baseline").services
     for entry in entries:
         Imports(collector.settings.state_dir).add(entry)
     return entries
@@ -56,8 +53,8 @@ def reset(collector: Collector, service: LiveService) -> str:
     collector.store.save([service.record])
     sharer.publish(service)
     where = " on every host of the shared store" if collector.settings.baseline_store else ""
-    done = f"{service.record.name} has no baseline{where}, and learns one from its next traffic"
-    return done + _drop_files(collector, service)
+    _drop_files(collector, service)
+    return f"{service.record.name} has no baseline{where}, and learns one from its next traffic"
 
 
 def forget(collector: Collector, service: LiveService) -> str:
@@ -73,11 +70,14 @@ def forget(collector: Collector, service: LiveService) -> str:
     collector.watch.inventory.forget(service)
     collector.announce([])
     collector.store.delete([record])
-    return done + _drop_files(collector, service)
+    for shipped in _drop_files(collector, service)[:1]:
+        done += f". Remove {shipped}, or it is loaded again at the next start or reload"
+    return done
 
 
 def retire(collector: Collector) -> str:
     collector.retired_at = time.monotonic()
+    collector.watchdog.stand_down(RETIRED_SECONDS)
     collector.announce(ended := collector.alerts.end_all(None, time.time()))
     for service in collector.watch.inventory.services.values():
         if service.record.was_fast or service.record.reset_at:
@@ -87,12 +87,12 @@ def retire(collector: Collector) -> str:
     return f"{resolved} resolved, and this host judges nothing for {RETIRED_SECONDS // 60} minutes"
 
 
-def _drop_files(collector: Collector, service: LiveService) -> str:
-    """Returns what is left to say about them."""
-    shipped = ""
+def _drop_files(collector: Collector, service: LiveService) -> list[str]:
+    """Returns those of baselines.d, which are not the daemon's to remove."""
+    shipped = []
     for origin, entry in collector.sharer.drop_files(service):
         if origin == Imports.ORIGIN:
             Imports(collector.settings.state_dir).remove(entry.name)
         else:
-            shipped = f". Remove {origin}, or it is loaded again at the next start or reload"
+            shipped.append(origin)
     return shipped

@@ -49,6 +49,13 @@ class BlindAlarm:
             self._alert = _alert(summary, wall)
         return self._alert
 
+    def end(self, wall: float) -> Alert | None:
+        """The host is going."""
+        ended, self._alert = self._alert, None
+        if not ended:
+            return None
+        return structs.replace(ended, status="resolved", resolution="gone", ended_at=wall)
+
     def _follow(self, blind: bool, now: float) -> float:
         """Returns when the present state began."""
         if self._since is None:

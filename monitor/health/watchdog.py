@@ -24,6 +24,8 @@ class Watchdog(threading.Thread):
         self._alarm, self._find_losses, self._notify = alarm, find_losses, notify
         self._losses: Mapping[str, str] = {}
         self._closing = threading.Event()
+        self._alarming = threading.Lock()
+        self._quiet_until = 0.0
 
     def run(self) -> None:
         while not self._closing.wait(1):
@@ -36,11 +38,21 @@ class Watchdog(threading.Thread):
         self._closing.set()
         self.join(2)
 
+    def stand_down(self, seconds: float) -> None:
+        """Ends its alert, and raises none for so long."""
+        with self._alarming:
+            self._quiet_until = time.monotonic() + seconds
+            if alert := self._alarm.end(time.time()):
+                self._notify(alert)
+
     def _check(self) -> None:
         before, self._losses = self._losses, self._find_losses()
         for kind in self._losses.keys() - before.keys():
             _log.warning("%s", self._losses[kind])
         if before and not self._losses:
             _log.info("the monitor sees everything again")
-        if alert := self._alarm.update(self._losses, time.monotonic(), time.time()):
-            self._notify(alert)
+        with self._alarming:
+            now = time.monotonic()
+            losses = self._losses if now >= self._quiet_until else {}
+            if alert := self._alarm.update(losses, now, time.time()):
+                self._notify(alert)

@@ -9,6 +9,7 @@ from fastpath.monitor.accounting.sources import Naming
 from fastpath.monitor.alerts.ledger import Ledger
 from fastpath.monitor.baselines import portable
 from fastpath.monitor.baselines.document import Entry, Name, Outlet
+from fastpath.monitor.baselines.last_good import last_good
 from fastpath.monitor.baselines.merging import busiest, expectations, falls_short, merge_outlets
 from fastpath.monitor.baselines.places import Place
 from fastpath.monitor.detection.detector import Detector
@@ -27,7 +28,9 @@ class Adoption(NamedTuple):
 
     def export(self, service: LiveService, hide_folders: bool) -> Entry:
         models = self.detector.baselines.models(service.record.id).values()
-        outlets = [portable.outlet_of(model.stored()) for model in models]
+        stored = [model.stored() for model in models]
+        records = (structs.replace(each, release=last_good(each, service)) for each in stored)
+        outlets = list(map(portable.outlet_of, records))
         if hide_folders:
             outlets = [portable.renamed(outlet, portable.without_folders) for outlet in outlets]
         name, reset_at = Name.of(service.record), service.record.reset_at

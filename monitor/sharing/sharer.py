@@ -123,9 +123,7 @@ class Sharer:
         ended: list[Alert] = []
         if not known.has_files:
             known.has_files = True
-            for origin, entry in self._files.entries:
-                if entry.name.covers(name):
-                    ended += self.adoption.adopt(service, entry, origin, step.wall)
+            ended += self._adopt_files(service, name, step.wall)
         newest = service.deployments[-1].record.number
         if self._exchange and (step.now >= known.review_at or newest != known.deployment):
             known.review_at = step.now + REVIEW_SECONDS * random.uniform(0.5, 1)
@@ -134,12 +132,23 @@ class Sharer:
             self._ask(self._exchange, service, known, step)
         return ended
 
+    def _adopt_files(self, service: LiveService, name: Name, wall: float) -> list[Alert]:
+        """But for what a reset has ended."""
+        ended, reset_at = [], service.record.reset_at
+        for origin, entry in self._files.entries:
+            if entry.name.covers(name):
+                kept = [o for o in entry.outlets if max(o.released_at, entry.reset_at) >= reset_at]
+                entry = structs.replace(entry, outlets=kept)
+                ended += self.adoption.adopt(service, entry, origin, wall)
+        return ended
+
     def _adopt_shared(self, service: LiveService, known: _Known, wall: float) -> list[Alert]:
         ended: list[Alert] = []
         if not (shared := known.shared) or shared.reset_at < service.record.reset_at:
             return ended
         if shared.reset_at > service.record.reset_at:
             ended += self.adoption.reset(service, shared.reset_at, wall)
+            ended += self._adopt_files(service, known.name, wall)
         ended += self.adoption.adopt(service, shared, STORE, wall)
         self.adoption.note_shared(service)
         return ended

@@ -10,6 +10,7 @@ import pytest
 
 from fastpath.monitor.health.alarm import BlindAlarm
 from fastpath.monitor.health.losses import Losses
+from fastpath.monitor.health.watchdog import Watchdog
 from fastpath.monitor.host import lookups
 from fastpath.monitor.host.lookups import Lookup, Lookups
 from fastpath.monitor.inventory.service_table import MAX_SERVICES_A_USER, SPARE_SERVICES
@@ -210,3 +211,11 @@ def test_too_few_open_files_are_refused(tmp_path, command):
     [sentence] = done.stderr.splitlines()
     assert done.returncode == 2
     assert "ulimit -n" in sentence
+
+
+def test_a_host_that_retires_ends_its_alert_of_blindness():
+    alarm, told = BlindAlarm(), []
+    alarm.update({"stale": "no reading"}, 0, 0)
+    fired = alarm.update({"stale": "no reading"}, 600, 600)
+    Watchdog(alarm, dict, told.append).stand_down(600)
+    assert [(alert.id, alert.resolution) for alert in told] == [(fired.id, "gone")]

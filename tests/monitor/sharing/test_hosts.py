@@ -5,10 +5,12 @@ import contextlib
 import pytest
 
 from fastpath.monitor.config.settings import Settings
+from fastpath.monitor.sharing import files
 from fastpath.monitor.sharing.adoption import Adoption
+from fastpath.monitor.sharing.files import Files
 from fastpath.monitor.sharing.sharer import Sharer
 from fastpath.probes.abi import Path
-from tests.support.programs import wait_for
+from tests.support.programs import ROOT, wait_for
 from tests.support.replay import Replay
 from tests.support.synthetic import IDENTITY, TASK, second, tally, traffic
 
@@ -41,7 +43,7 @@ class Host(Replay):
     def deploy(self, version, stream):
         if self.task:
             self.stop(self.task)
-        who = {"service_id": f"id{self.uid}", "uid": self.uid, "binary": version}
+        who = {"service_id": f"id{self.uid}", "uid": self.uid, "binary": str(version)}
         self.task, self.stream = self.start(TASK, IDENTITY, **who), stream
         self.fleet.play(1)
         self.service.deployments[-1].record.version = version
@@ -183,3 +185,32 @@ def test_a_reset_reaches_every_host(fleet):
     assert other.heard == ["firing", "accepted"]
     assert not first.alerts.open_alerts()
     assert [baseline.ratio for baseline in other.detector.baselines] == [0]
+
+
+def test_a_version_that_is_marked_late_is_published(fleet):
+    host = fleet.host(None, GOOD)
+    fleet.play(90)
+    host.service.current.record.version = "1.0"
+    fleet.play(11)
+    assert b'"version":"1.0"' in fleet.stored
+
+
+def test_a_reload_does_not_undo_a_reset(fleet):
+    good = fleet.host("1.0", GOOD)
+    fleet.play(10)
+    exported = good.sharer.adoption.export(good.service, hide_folders=False)
+    fleet.hosts.remove(good)
+    host = fleet.host("1.1", BAD)
+    host.sharer.take_files(Files([("baselines.d/app.json", exported)]))
+    fleet.play(10)
+    assert host.heard == ["firing"]
+    host.sharer.adoption.reset(host.service, host.now + host.skew, host.now + host.skew)
+    host.sharer.take_files(Files([("baselines.d/app.json", exported)]))
+    fleet.play(30)
+    assert host.heard == ["firing"]
+    assert not host.alerts.open_alerts()
+
+
+def test_a_run_that_an_earlier_release_saved_is_a_baseline():
+    entries = files.read(ROOT / "tests/promises/release_2/saved_run.json")
+    assert [outlet.ratio for entry in entries for outlet in entry.outlets] == [1.0]
