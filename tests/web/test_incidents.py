@@ -280,6 +280,9 @@ def test_a_silence_shows_wherever_its_alert_does_and_can_be_ended(incidents, pag
         expect(page.locator("article", has_text="quiet")).to_contain_text("Silenced")
     visit(f"alerts/{incidents.alert('quiet').id}")
     expect(region(page, "Delivery")).to_contain_text("because of the silence")
+    expect(region(page, "Delivery")).to_contain_text(
+        re.compile("not told. quiet was silenced.*disks")
+    )
     page.get_by_role("button", name="End the silence").click()
     expect(region(page, "Delivery")).to_contain_text("HTTP 200")
     expect(page.locator(".silence")).to_have_count(0)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastpath.monitor.records import Bytes, Flow, Service, ServiceSummary
-from fastpath.web.series import SERIES_PER_SERVICE, SeriesBudget, classes_of
+from fastpath.web.series import SERIES_PER_SERVICE, SeriesBudget
 
 
 def summary(name, flows):
@@ -44,7 +44,7 @@ def test_series_stay_under_the_cap_in_place_and_never_fall(scrapes, limit):
                 totals.setdefault(name, {})[port] = totals.get(name, {}).get(port, 0) + more
         chosen = budget.select([sender(name, totals[name]) for name in scrape], limit).services
         flows = [(s.service.id, flow) for s, admitted in chosen for flow in admitted]
-        series = SERIES_PER_SERVICE * len(chosen) + sum(2 * len(classes_of(f)) for _, f in flows)
+        series = SERIES_PER_SERVICE * len(chosen) + 9 * len(flows)  # with weight, reads and TLS
         assert series <= limit
         shown = {(name, flow.port) for name, flow in flows}
         assert {key for key in shown_before if key[0] in scrape} <= shown
@@ -56,8 +56,8 @@ def test_series_stay_under_the_cap_in_place_and_never_fall(scrapes, limit):
 
 def test_what_does_not_fit_is_summed():
     budget = SeriesBudget()
-    budget.select([sender("small", {80: 1}), sender("large", {80: 900})], limit=15)
-    selection = budget.select([sender("small", {80: 8}), sender("large", {80: 950})], limit=15)
+    budget.select([sender("small", {80: 1}), sender("large", {80: 900})], limit=16)
+    selection = budget.select([sender("small", {80: 8}), sender("large", {80: 950})], limit=16)
     assert [s.service.name for s, _ in selection.services] == ["large"]
     assert budget.overflow["bytes", "fast"] == 7
     assert selection.folded_series == 9
