@@ -6,7 +6,7 @@ import { card, dotted, facts } from "./blocks.js";
 
 const SHORT_COMMIT = 12;
 
-const code = (text) => h("code.wraps", text);
+const code = (text) => h("code", text);
 const short = (commit) => commit.replace(/^[^-]*/, (digits) => digits.slice(0, SHORT_COMMIT));
 
 function release({ number, version, image, started_at: started, build }) {
@@ -43,7 +43,7 @@ export function changesCard({ id, evidence, running }) {
       {},
       facts(
         ["Last good", release(changed.last_good)],
-        ["Running now", running && release(running)],
+        ["Running", running && release(running)],
         ["Modules", list(changed.modules.map(module), changed.more_modules)],
         ["Commit", before && code(`${short(before)} → ${short(after)}`)],
         ["Files", list(changed.files.map(file), moreFiles) || unlisted],
