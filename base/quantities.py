@@ -34,3 +34,10 @@ def size(count: float) -> str:
             break
         count /= KIB
     return f"{count:.{0 if count >= 100 else 1}f}".removesuffix(".0") + f" {unit}"
+
+
+def cores(amount: float) -> str:
+    """Never rounded to nothing: light traffic can cost several times what it did."""
+    if amount < 0.001:
+        return "under 0.001 cores"
+    return f"{amount:.{2 if amount >= 0.01 else 3}f} cores"

@@ -245,11 +245,7 @@ class Collector:
         self.store.save_later(self.records_of((due | step.inspected) - step.changed))
         if records := self.records_of(step.changed):
             self.store.save(records)
-        # History reads no CPU time as unknown, which is better than a part taken for the whole.
-        history = {
-            service.record.id: (usage.bytes, cpu if usage.timed >= 0.9 * usage.weight else 0.0)
-            for service, (usage, cpu) in step.usage.items()
-        }
-        weights = {s.record.id: usage.copied for s, (usage, _) in step.usage.items()}
-        self.store.record(step.wall, history, self._read_at and step.now - self._read_at, weights)
+        history = {s.record.id: (usage.bytes, cpu) for s, (usage, cpu) in step.usage.items()}
+        copies = {s.record.id: (u.copied, u.copy_cpu) for s, (u, _) in step.usage.items()}
+        self.store.record(step.wall, history, self._read_at and step.now - self._read_at, copies)
         self._read_at = step.now

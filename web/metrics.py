@@ -27,10 +27,10 @@ METRICS = {
     "service_read_bytes_total": (_SERVICE, "All bytes read from sockets and large files."),
     "tls_info": (f"{_SERVICE} port mode errno", "Where a port encrypts: user, kernel or refused."),
     "cpu_seconds_total": (_SERVICE, "CPU time of the service's processes."),
-    "bounce_cpu_seconds_total": (_SERVICE, "That CPU time, times the bounced share of the bytes."),
+    "bounce_cpu_seconds_total": (_SERVICE, "The part of it that went into bounced bytes."),
     "copy_cpu_seconds_total": (
         _SERVICE,
-        "An estimate: that CPU time, times the bounced and rebuffered share of the bytes.",
+        "The part of it that went into bounced and rebuffered bytes.",
     ),
     "service_info": (
         f"{_SERVICE} unit workload user namespace node",

@@ -12,8 +12,11 @@ from msgspec import Struct
 
 from fastpath.cli.arguments import quantities, watching
 from fastpath.cli.errors import CommandError
-from fastpath.cli.output import render
+from fastpath.cli.output import render, savings
 from fastpath.cli.output.findings import STACK_SECONDS, Finding, Survey
+from fastpath.monitor.records import Fix
+from fastpath.monitor.views import fixes
+from fastpath.probes.clock import HURRIED_TICKS
 from fastpath.probes.scope import Scope
 
 _INTERVAL = 0.5
@@ -27,6 +30,8 @@ class Explanation(Struct, kw_only=True):
     ratio: float | None  # likewise
     programs: list[Finding]  # busiest first
     dropped: dict[str, int]
+    fixes: list[Fix] = []  # the largest saving first
+    unavoidable: list[Fix] = []
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +64,8 @@ def run(args: argparse.Namespace) -> int:
         print(watching.as_json(explanation))
     if args.markdown:
         body = render.markdown(explanation.programs[:_SHOWN], explanation.seconds)
-        _write(args.markdown, "\n".join([body, *render.drops(explanation.dropped)]))
+        tables = [savings.markdown(*ranking) + "\n" for ranking in _rankings(explanation)]
+        _write(args.markdown, "\n".join([body, *tables, *render.drops(explanation.dropped)]))
     if args.folded:
         _write(args.folded, render.folded(explanation.programs))
     return 0
@@ -68,6 +74,7 @@ def run(args: argparse.Namespace) -> int:
 def _observe(args: argparse.Namespace) -> Explanation:
     with watching.start(Scope(pids=(args.pid,)), args) as watch:
         survey = Survey(watch.inventory)
+        watch.probes.clock.start(HURRIED_TICKS)
         started = time.monotonic()
         with _until_interrupted() as interrupted:
             print(f"Watching {args.pid} for {args.seconds:g} s...", file=sys.stderr, flush=True)
@@ -81,9 +88,13 @@ def _observe(args: argparse.Namespace) -> Explanation:
         watch.read()
         survey.note()
         seconds = time.monotonic() - started
+        span = fixes.Span(0, time.time(), seconds)
         watch.finish_stacks(STACK_SECONDS)
         programs = survey.findings(seconds)
         verdict = programs[0].diagnosis.verdict if programs else "idle"
+        services = watch.inventory.services.values()
+        found = [each for service in services for each in fixes.candidates(service, span)]
+        to_do, unavoidable, _ = fixes.sorted_out(fixes.diagnosed(found, span))
         return Explanation(
             pid=args.pid,
             seconds=seconds,
@@ -91,6 +102,8 @@ def _observe(args: argparse.Namespace) -> Explanation:
             ratio=programs[0].ratio if programs else None,
             programs=programs,
             dropped=watch.dropped(),
+            fixes=to_do,
+            unavoidable=unavoidable,
         )
 
 
@@ -113,9 +126,16 @@ def _text(explanation: Explanation) -> str:
         f"idle: process {explanation.pid} and its descendants wrote to no socket or file in "
         f"{explanation.seconds:.1f} s. Send it traffic, or raise --seconds."
     ]
+    for headings, rows in _rankings(explanation):
+        blocks += savings.text(headings, rows)
     if hidden := len(programs) - len(shown):
         blocks.append(f"Quieter programs not shown: {hidden}. --json lists them.")
     return "\n\n".join(blocks + render.drops(explanation.dropped))
+
+
+def _rankings(explanation: Explanation) -> list[tuple[savings.Headings, list[Fix]]]:
+    both = (savings.TO_DO, explanation.fixes), (savings.UNAVOIDABLE, explanation.unavoidable)
+    return [(headings, rows) for headings, rows in both if rows]
 
 
 def _write(path: str, text: str) -> None:

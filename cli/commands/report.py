@@ -1,4 +1,4 @@
-"""`fastpath report`: where copying costs CPU, as text, Markdown or CSV."""
+"""`fastpath report`: what to fix first and what that saves, as text, Markdown or CSV."""
 
 import argparse
 import csv
@@ -6,30 +6,38 @@ import io
 import math
 import textwrap
 
+from msgspec import structs
+
 from fastpath.base.quantities import size
 from fastpath.base.text import printable
 from fastpath.cli.arguments import connection
 from fastpath.cli.arguments.quantities import integer_between, seconds_between
+from fastpath.cli.output import savings
 from fastpath.cli.output.facts import clock, duration
 from fastpath.cli.output.render import code, columns, ratio
 from fastpath.monitor.records import (
     MAX_HISTORY_SECONDS,
     MAX_RANKED,
+    Fix,
     ServiceWaste,
-    WasteCause,
     WasteReport,
 )
 
-_HEADER = ["Service", "Copy CPU s (est.)", "Cores", "All CPU s", "Bounced", "Rebuffered", "Ratio"]
+_HEADER = ["Service", "Copy CPU s", "Cores", "All CPU s", "Bounced", "Rebuffered", "Ratio"]
 _CSV_HEADER = (
     "service service_id user unit workload copy_cpu_seconds cpu_seconds fast_bytes bounced_bytes "
     "rebuffered_bytes other_bytes deployment version running port cause fixable summary culprit "
-    "fix possible_causes"
+    "fix possible_causes what sources saves_cores saves_cores_low saves_cores_high saves_share "
+    "saves_share_low saves_share_high fixed_in"
+)
+_OF_A_FIX = (
+    "service_id deployment version running port cause fixable what saves_cores saves_share fixed_in"
 )
 _CAVEAT = (
-    "Copy CPU is an estimate: a service's whole CPU time, times the share of its bytes that were "
-    "bounced or rebuffered. It includes whatever was done to those bytes, such as compression."
+    "A saving is an estimate: the CPU time that a clock measured for the copy, less what the fast "
+    "path would take. Its percentage is of that service's CPU."
 )
+_NO_CLOCK = "It is unknown where there was no clock: `fastpath doctor` says why."
 _WIDTH = 100
 
 
@@ -48,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=integer_between(1, MAX_RANKED),
         default=20,
         metavar="N",
-        help="how many services to list; 20 by default",
+        help="how many fixes and services to list; 20 by default",
     )
     connection.add_arguments(parser)
 
@@ -64,54 +72,43 @@ def run(args: argparse.Namespace) -> int:
 
 
 def text(found: WasteReport) -> str:
-    blocks = [_wrap("", _headline(found))]
+    blocks = [textwrap.fill(_headline(found), _WIDTH)]
+    for _, headings, fixes in _sections(found):
+        blocks += savings.text(headings, fixes)
     if found.services:
         rows = [[printable(_name(row)), *_figures(row, found)] for row in found.services]
-        blocks.append(columns([[title.upper() for title in _HEADER], *rows]))
-    for row in found.services:
-        for cause in row.causes:
-            version = f" ({cause.version})" if cause.version else ""
-            lines = [printable(f"{_name(row)}, {_where(cause, version)}")]
-            for label, fact, _ in _facts(cause):
-                lines += _wrap(f"  {label + ':':<13}", fact)
-            blocks.append(lines)
-    blocks += [_wrap("", _CAVEAT)] if found.services else []
-    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+        blocks.append("\n".join(columns([[title.upper() for title in _HEADER], *rows])))
+        blocks.append(textwrap.fill(_caveat(found), _WIDTH))
+    return "\n\n".join(blocks) + "\n"
 
 
 def markdown(found: WasteReport) -> str:
     parts = ["# Where copying costs CPU", _headline(found)]
+    for title, headings, fixes in _sections(found):
+        parts += [f"## {title}", savings.markdown(headings, fixes)]
     if found.services:
-        # A table is cut into cells before its code spans are read.
-        rows = [[code(_name(r)).replace("|", r"\|"), *_figures(r, found)] for r in found.services]
+        rows = [[code(_name(row)), *_figures(row, found)] for row in found.services]
         table = [_HEADER, ["---", *["---:"] * (len(_HEADER) - 1)], *rows]
-        parts += ["\n".join(f"| {' | '.join(cells)} |" for cells in table), _CAVEAT]
-    for row in found.services:
-        for cause in row.causes:
-            version = f" ({code(cause.version)})" if cause.version else ""
-            bullets = (
-                f"- **{label}:** {fact if ours else code(fact)}"
-                for label, fact, ours in _facts(cause)
-            )
-            parts += [f"## {code(_name(row))}, {_where(cause, version)}", "\n".join(bullets)]
+        parts += ["## Services", savings.markdown_table(table), _caveat(found)]
     return "\n\n".join(parts) + "\n"
 
 
 def comma_separated(found: WasteReport) -> str:
-    """One row a service, so that its columns add up, with the heaviest of its causes."""
-    writer = csv.writer(output := io.StringIO())
-    writer.writerow(header := _CSV_HEADER.split())
-    for row in found.services:
-        service, moved = row.service, row.bytes
-        cells: list[object] = [service.name, service.id, service.user, service.unit]
-        cells += service.workload, round(row.copy_cpu_seconds, 3), round(row.cpu_seconds, 3)
-        cells += moved.fast, moved.bounced, moved.rebuffered, moved.other
-        for cause in row.causes[:1]:
-            diagnosis = cause.diagnosis
-            cells += cause.deployment, cause.version, cause.running, cause.port, diagnosis.cause
-            cells += cause.fixable, diagnosis.summary, _culprit(cause), " ".join(diagnosis.fixes)
-            cells.append(" ".join(possible.check for possible in diagnosis.possible_causes))
-        writer.writerow([*map(_inert, cells), *[""] * (len(header) - len(cells))])
+    """One row a fix. A service's totals are in its first row only, so that the columns add up."""
+    writer = csv.DictWriter(output := io.StringIO(), _CSV_HEADER.split())
+    writer.writeheader()
+    services = {row.service.id: row for row in found.services}
+    rows = [_fix_cells(fix) for _, _, fixes in _sections(found) for fix in fixes]
+    with_fixes = {row["service_id"] for row in rows}
+    rows += [{"service_id": key} for key in services if key not in with_fixes]
+    counted = set()
+    for cells in rows:
+        if row := services.get(key := str(cells["service_id"])):
+            service = row.service
+            cells |= {"service": service.name, "user": service.user, "unit": service.unit}
+            cells |= {"workload": service.workload, **({} if key in counted else _totals(row))}
+            counted.add(key)
+        writer.writerow({name: _inert(cell) for name, cell in cells.items()})
     return output.getvalue()
 
 
@@ -139,39 +136,48 @@ def _figures(row: ServiceWaste, found: WasteReport) -> list[str]:
     return [*(times if row.cpu_seconds else "---"), *sizes, ratio(row.ratio)]
 
 
-def _where(cause: WasteCause, version: str) -> str:
-    port = f"port {cause.port}, " if cause.port else ""
-    ended = "" if cause.running else ", which has ended"
-    return f"{port}deployment {cause.deployment}{version}{ended}"
+def _sections(found: WasteReport) -> list[tuple[str, savings.Headings, list[Fix]]]:
+    sections = [
+        ("What to fix first", savings.TO_DO, found.fixes),
+        ("Unavoidable", savings.UNAVOIDABLE, found.unavoidable),
+        ("Fixed", savings.FIXED, found.fixed),
+    ]
+    return [section for section in sections if section[2]]
 
 
-def _facts(cause: WasteCause) -> list[tuple[str, str, bool]]:
-    """Each with its label, and whether its words are ours."""
-    label = "Unavoidable" if cause.fixable is False else "Fix"
-    facts = [("Cause", cause.diagnosis.summary, True), ("Culprit", _culprit(cause), False)]
-    advice = [(label, fix, True) for fix in cause.diagnosis.fixes]
-    advice += [("Possibly", possible.check, True) for possible in cause.diagnosis.possible_causes]
-    unknown = label, "None is known. `fastpath explain` shows its stacks.", True
-    return [fact for fact in facts if fact[1]] + (advice or [unknown])
+def _caveat(found: WasteReport) -> str:
+    is_unknown = any(fix.saves_cores is None for fix in found.fixes)
+    return f"{_CAVEAT} {_NO_CLOCK}" if is_unknown else _CAVEAT
 
 
-def _culprit(cause: WasteCause) -> str:
-    culprit = cause.diagnosis.culprit
-    if not culprit or culprit.found_by == "undecided":
-        return ""
-    site = culprit.caller or culprit.wrapped_in, culprit.location or culprit.wrapped_at
-    called = " at ".join(filter(None, site))
-    return ", in ".join(filter(None, (culprit.wrapper, called)))
+def _totals(row: ServiceWaste) -> dict[str, object]:
+    return {
+        "copy_cpu_seconds": row.copy_cpu_seconds,
+        "cpu_seconds": row.cpu_seconds,
+        **{f"{name}_bytes": count for name, count in structs.asdict(row.bytes).items()},
+    }
 
 
-def _wrap(lead: str, words: str) -> list[str]:
-    wrapper = textwrap.TextWrapper(_WIDTH, lead, " " * len(lead), break_long_words=False)
-    wrapper.break_on_hyphens = False
-    return wrapper.wrap(printable(words))
+def _fix_cells(fix: Fix) -> dict[str, object]:
+    diagnosis = fix.diagnosis
+    cells: dict[str, object] = {name: getattr(fix, name) for name in _OF_A_FIX.split()}
+    for name, bounds in ("cores", fix.saves_cores_range), ("share", fix.saves_share_range):
+        if bounds:
+            cells[f"saves_{name}_low"], cells[f"saves_{name}_high"] = bounds.low, bounds.high
+    return cells | {
+        "service": fix.service_name,
+        "summary": diagnosis.summary,
+        "culprit": savings.culprit_of(fix),
+        "fix": " ".join(diagnosis.fixes),
+        "possible_causes": " ".join(possible.check for possible in diagnosis.possible_causes),
+        "sources": "; ".join(source.title for source in fix.sources),
+    }
 
 
 def _inert(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
+    if isinstance(cell, float):
+        return round(cell, 4)
     if not isinstance(cell, str):
         return str(cell).lower() if isinstance(cell, bool) else cell
     cell = printable(cell)

@@ -2,19 +2,21 @@
 
 from collections import defaultdict
 
-from fastpath.monitor.accounting.outlets import CopierKey, Exemption, Outlet, Output, chunk_class
+from fastpath.monitor.accounting.charges import charge_flows, charge_ticks
+from fastpath.monitor.accounting.outlets import (
+    ROUTES,
+    CopierKey,
+    Exemption,
+    Outlet,
+    Output,
+    chunk_class,
+    outlet_of,
+)
 from fastpath.monitor.accounting.sources import MEMORY, Naming, Source
 from fastpath.monitor.accounting.usage import Flows
-from fastpath.monitor.records import FlowKey, Route
+from fastpath.monitor.records import FlowKey
 from fastpath.probes.abi import Kind, Path
 from fastpath.probes.readings import Activity, StackSample, Tally
-
-ROUTES: dict[tuple[Kind, Kind], Route] = {
-    (Kind.FILE, Kind.SOCKET): "file_to_socket",
-    (Kind.SOCKET, Kind.SOCKET): "socket_to_socket",
-    (Kind.SOCKET, Kind.FILE): "socket_to_file",
-    (Kind.FILE, Kind.FILE): "file_to_file",
-}
 
 _FRAMING = 1.05  # record headers and tags; also the skew between reading two maps
 _BEST_COMPRESSION = 1200  # past deflate's best, the reply may be a checksum of what was read
@@ -25,7 +27,6 @@ _LIKE_VOLUME = 20  # a greater shrinkage is believed only of a socket that gets 
 _MAX_GROWTH = 4  # beyond this the output is generated, and the reads are beside the point
 _PREFIX_BYTES = 1 << 10
 _STORED_SHARE = 0.8  # of what a cache passes on while it fills, this much also goes to disk
-_ALONE_SHARE = 0.95  # of a process's bytes; the rest may be headers, requests and logs
 
 Outputs = dict[Outlet, Output]
 Shares = list[tuple[Source, float, int]]
@@ -48,12 +49,13 @@ def flows_of(outputs: Outputs) -> Flows:
 class Accountant:
     """Holds the little that one process carries from a reading to the next."""
 
-    __slots__ = ("_owed", "_streaming", "naming")
+    __slots__ = ("_owed", "_streaming", "_undelivered", "naming")
 
     def __init__(self, naming: Naming | None = None) -> None:
         self.naming = naming or Naming()
         self._owed = 0  # pieces that were reported before they proved to be a bounce
         self._streaming = False
+        self._undelivered = 0.0  # CPU seconds in the readings since its last delivery
 
     def sort(self, activity: Activity) -> Outputs:
         outputs: Outputs = defaultdict(Output)
@@ -66,7 +68,7 @@ class Accountant:
                 unmatched.append(tally)
             else:
                 shares = [] if _is_prefix(tally, activity) else self.naming.shares_of(tally)
-                spent[tally.source] += _add_exact(outputs[_outlet(tally)], tally, shares)
+                spent[tally.source] += _add_exact(outputs[outlet_of(tally)], tally, shares)
                 self._owed += tally.reclaimed
         if fed:
             unmatched += self._sort_fed(activity, fed, spent, outputs)
@@ -74,9 +76,21 @@ class Accountant:
             self._sort_unmatched(activity, unmatched, spent, outputs)
         if len(outputs) > 1:
             _exempt_cache_fills(outputs)
-        if activity.cpu_seconds is not None:
-            _share_cpu(outputs, activity.cpu_seconds)
+        self._charge(activity, outputs)
         return outputs
+
+    def _charge(self, activity: Activity, outputs: Outputs) -> None:
+        seconds, tick = activity.cpu_seconds, activity.tick_seconds
+        if not outputs:
+            self._undelivered += seconds or 0.0
+            return
+        if tick:
+            charge_ticks(activity, outputs, self.naming, tick)
+        if tick and seconds is not None and self._undelivered:
+            # Of the time before this reading, only the work on these very bytes is theirs.
+            seconds += min(self._undelivered, tick * sum(t.working for t in activity.tallies))
+        self._undelivered = 0.0
+        charge_flows(outputs, seconds, has_clock=bool(tick))
 
     def _sort_fed(
         self, activity: Activity, tallies: list[Tally], spent: list[int], outputs: Outputs
@@ -101,7 +115,7 @@ class Accountant:
             shares = self.naming.shares_of(tally)
             if read > written * _BEST_COMPRESSION:
                 copier = copier._replace(how="estimated")
-            _add_rebuffered(outputs[_outlet(tally)], copier, shares, read, written, tally.calls)
+            _add_rebuffered(outputs[outlet_of(tally)], copier, shares, read, written, tally.calls)
         return []
 
     def _sort_unmatched(
@@ -118,7 +132,7 @@ class Accountant:
         # The busiest outlet has the first claim on the reads, so a log beside a stream has none.
         for outlet, (written, calls, large) in _busiest_first(tallies):
             output, repaid = outputs[outlet], self._repay(written)
-            own = [tally for tally in tallies if _outlet(tally) == outlet]
+            own = [tally for tally in tallies if outlet_of(tally) == outlet]
             written -= repaid
             rebuffered = 0
             if _may_be_fed(outlet, output, reads, written):
@@ -161,10 +175,6 @@ def _credits(tallies: list[Tally], excess: int) -> list[int]:
     surpluses = [max(0, tally.read - tally.bytes) for tally in tallies]
     share = min(1.0, excess / (sum(surpluses) or 1))
     return [t.read - int(share * surplus) for t, surplus in zip(tallies, surpluses, strict=True)]
-
-
-def _outlet(tally: Tally) -> Outlet:
-    return Outlet(tally.target == Kind.SOCKET, tally.port)
 
 
 def _exemption(tally: Tally) -> Exemption | None:
@@ -235,7 +245,7 @@ def _busiest_first(tallies: list[Tally]) -> list[tuple[Outlet, list[int]]]:
     """Bytes, calls and bytes in large writes for each outlet."""
     outlets: dict[Outlet, list[int]] = {}
     for tally in tallies:
-        sums = outlets.setdefault(_outlet(tally), [0, 0, 0])
+        sums = outlets.setdefault(outlet_of(tally), [0, 0, 0])
         sums[0] += tally.bytes
         sums[1] += tally.calls
         sums[2] += tally.bytes * (tally.path == Path.LARGE)
@@ -262,17 +272,3 @@ def _exempt_cache_fills(outputs: Outputs) -> None:
             stored -= weight
             for copies, copier in passed:
                 copies[copier._replace(exemption="cache_fill")] = copies.pop(copier)
-
-
-def _share_cpu(outputs: Outputs, seconds: float) -> None:
-    """The kernel times a process, not a route, so its CPU is split by weight.
-
-    The parts add up to what was measured. One part is a measurement only if its route was alone.
-    """
-    usages = [usage for output in outputs.values() for usage in output.usage.values()]
-    if weight := sum(usage.weight for usage in usages):
-        alone = _ALONE_SHARE * (weight + sum(usage.other for usage in usages))
-        for usage in usages:
-            usage.timed = usage.weight
-            usage.shared = usage.timed if usage.timed < alone else 0
-            usage.cpu_seconds = seconds * usage.timed / weight

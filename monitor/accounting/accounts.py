@@ -13,6 +13,7 @@ class Account(NamedTuple):
     activity: Activity
     outputs: Outputs
     usage: Usage  # of all its outlets
+    cpu_seconds: float  # with its start, which the activity's leave out
 
 
 class Accounts(NamedTuple):
@@ -36,7 +37,7 @@ class Accounting:
         return [found for file in activity.start_files if (found := input_of(file, self.naming))]
 
     def _account(self, activity: Activity) -> Account:
-        task = activity.task
+        task, cpu_seconds = activity.task, activity.cpu_seconds
         if task.serial not in self._accountants:
             self._accountants[task.serial] = Accountant(self.naming)
             if task.pid == task.origin_pid and not activity.exited:
@@ -47,4 +48,4 @@ class Accounting:
         for outlet, output in outputs.items():
             output.instances[outlet.port] = task.origin_pid
         usage = total(usage for output in outputs.values() for usage in output.usage.values())
-        return Account(activity, outputs, usage)
+        return Account(activity, outputs, usage, cpu_seconds or usage.copy_cpu)

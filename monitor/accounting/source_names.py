@@ -121,6 +121,9 @@ class PortSources:
     def listing(self) -> list[SourceShare]:
         return [row for port, table in self._tables.items() for row in listing(table, port)]
 
+    def fast_groups(self, port: int | None) -> list[SourceGroup]:
+        return [group for group in self._tables.get(port, ()) if group.travels == "fast"]
+
     def _table(self, port: int | None) -> SourceTable:
         if port not in self._tables:
             port = port if len(self._tables) < MAX_PORTS else None

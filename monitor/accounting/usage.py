@@ -24,6 +24,8 @@ class Usage(Struct, gc=False):
     shared: int = 0  # the part of that which moved while its process served other flows too
     copied: int = 0  # the copies' weight: for each, the larger of what it read and delivered
     read_and_sent: int = 0  # read into user space, and then sent by a fast call all the same
+    copy_cpu: float = 0.0  # the seconds that were charged to bounced and rebuffered bytes
+    bounce_cpu: float = 0.0
 
     def add(self, more: "Usage") -> None:
         # Spelled out, because this runs for every busy process in every reading.
@@ -41,6 +43,8 @@ class Usage(Struct, gc=False):
         self.shared += more.shared
         self.copied += more.copied
         self.read_and_sent += more.read_and_sent
+        self.copy_cpu += more.copy_cpu
+        self.bounce_cpu += more.bounce_cpu
 
     def halved(self) -> "Usage":
         return Usage(*(type(value)(value / 2) for value in structs.astuple(self)))

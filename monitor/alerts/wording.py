@@ -4,10 +4,9 @@ import hashlib
 
 from msgspec import structs
 
-from fastpath.base.quantities import size
+from fastpath.base.quantities import cores, size
 from fastpath.monitor.baselines.releases import describe_import
 from fastpath.monitor.detection.tracks import Case
-from fastpath.monitor.diagnosis.cost import cores
 from fastpath.monitor.diagnosis.regressions import Answer
 from fastpath.monitor.records import Alert, AlertName, Evidence, SourceShare, WhatChanged
 

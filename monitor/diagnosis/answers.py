@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fastpath.monitor.accounting.usage import Flows
+from fastpath.monitor.accounting.usage import Flows, Usage
 from fastpath.monitor.baselines.places import deployment_number
 from fastpath.monitor.diagnosis.verdicts import diagnose
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.records import Baseline, Diagnosis, FlowKey, Stack
+from fastpath.monitor.records import Baseline, Cost, CostKey, Diagnosis, FlowKey, Stack
 from fastpath.monitor.symbols.stack_table import StackTable
 
 
@@ -30,11 +30,25 @@ def of_deployment(
     )
 
 
-def of_port(service: LiveService, deployment: LiveDeployment, port: int | None) -> Diagnosis:
-    """Of all that it has copied there, however much else was fast."""
-    flows = Flows({k: u for k, u in deployment.flows.items() if k.port == port and u.relayed})
-    chunk = deployment.chunks_of(flows).most_common
-    return of_flows(service, deployment, flows, list(flows), chunk_bytes=chunk, regressed=True)
+def of_copy(
+    service: LiveService, deployment: LiveDeployment, key: CostKey, cost: Cost, is_tls: bool
+) -> Diagnosis:
+    """Of one way of copying on one port, whatever else happens there."""
+    weight, flow = round(cost.weight), FlowKey(key.route, key.port)
+    usage = Usage(bounced=weight, copied=weight)
+    if key.method == "rebuffered":
+        usage = Usage(rebuffered=round(cost.delivered), copied=weight)
+    elif key.method == "mapped":
+        usage = Usage(other=weight)
+    return of_flows(
+        service,
+        deployment,
+        Flows({flow: usage}),
+        [flow],
+        chunk_bytes=deployment.chunks_of([flow]).most_common if usage.bounced else None,
+        tls=deployment.tls.get(key.port) if is_tls else None,
+        regressed=True,
+    )
 
 
 def of_flows(
@@ -47,6 +61,7 @@ def of_flows(
     """With the stacks of `keys`, or with all."""
     record = deployment.record
     heaviest = max(flows, key=lambda key: flows[key].copied, default=None)
+    more.setdefault("tls", deployment.tls.get(heaviest.port) if heaviest else None)
     return diagnose(
         runtime=record.runtime,
         program=service.record.name,
@@ -56,7 +71,6 @@ def of_flows(
         syscalls=deployment.syscalls(),
         stacks=_sampled(deployment.stacks, keys),
         fast_stacks=_sampled(deployment.fast_stacks, keys),
-        tls=deployment.tls.get(heaviest.port) if heaviest else None,
         **more,
     )
 

@@ -13,7 +13,7 @@ from fastpath.monitor.detection.evidence import Observed
 from fastpath.monitor.detection.tracks import Case
 from fastpath.monitor.diagnosis import answers
 from fastpath.monitor.diagnosis.changes import since_last_good
-from fastpath.monitor.diagnosis.cost import cores_wasted
+from fastpath.monitor.diagnosis.cost import cores_saved, cores_wasted, cost_of
 from fastpath.monitor.diagnosis.facts import Before
 from fastpath.monitor.records import (
     Baseline,
@@ -93,6 +93,12 @@ def _answer(case: Case, now: float) -> Answer:
         before=before and _before(before),
         regressed=True,
     )
+    rates = {copier: weight / shown.seconds for copier, weight in shown.blamed.items()}
+    ports = {key.port for key in deployment.flows} if track.place.port == POOL else {port}
+    wasted = cores_saved(deployment, ports, rates)
+    if wasted is None:
+        wasted = cores_wasted(cost_before, present.cpu_ms_per_gib, rate)
+    diagnosis.cost = cost_of(flows.flows(), cost_before, rate, wasted)
     unweighed = sum(weight for copier, weight in shown.blamed.items() if not copier.route)
     whole = present.weight + unweighed or 1
     evidence = Evidence(
@@ -101,7 +107,7 @@ def _answer(case: Case, now: float) -> Answer:
         chunk_bytes=chunk,
         cpu_ms_per_gib_before=_rounded(cost_before, 1),
         cpu_ms_per_gib_now=_rounded(present.cpu_ms_per_gib, 1),
-        cores_wasted=_rounded(cores_wasted(cost_before, present.cpu_ms_per_gib, rate), 3),
+        cores_wasted=_rounded(wasted, 3),
         changed=list(deployment.record.changed) if case.deployed else [],
         culprit=diagnosis.culprit,
         signal="minimum"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from fastpath.monitor.accounting.accountant import flow_key
 from fastpath.monitor.accounting.chunks import Chunks
+from fastpath.monitor.accounting.costs import CostTable
 from fastpath.monitor.accounting.source_names import PortSources
 from fastpath.monitor.accounting.usage import Flows, Usage
 from fastpath.monitor.host.identity import Identity, Origin
@@ -39,6 +40,7 @@ class LiveDeployment:
         self.tls = {flow.port: flow.tls for flow in record.flows if flow.tls}
         self.sources = PortSources()  # since the monitor started
         self.inputs = StartInputs(started)
+        self.costs = CostTable(record)
         self.signs = Signs()
         self.partly_unseen = False  # one of its processes, even an ended one, has a blind spot
         self._ended_calls = record.syscalls
@@ -153,7 +155,7 @@ class LiveDeployment:
 
     def forget_sources(self) -> bool:
         """Returns whether it had any."""
-        had = bool(self.sources or self.record.sources)
+        had = self.costs.forget_sources() or bool(self.sources or self.record.sources)
         self.sources, self.record.sources = PortSources(), []
         self.inputs.clear()
         return had
@@ -186,6 +188,7 @@ class LiveDeployment:
         if not record.live and not self.brief:
             self.sources = PortSources()
             self.inputs.clear()
+        record.costs = self.costs.stored()
         record.stacks = self.stacks.stacks()
         record.fast_stacks = self.fast_stacks.stacks()
         return record

@@ -103,28 +103,39 @@ class Inventory:
             deployment.record.live = False
 
     def _count(self, process: LiveProcess, account: Account, step: Step) -> None:
-        activity, outputs, usage = account
+        activity, outputs, _, cpu_seconds = account
         process.count(account, self.readings)
         if activity.sending:
             self.sending.add(process)
             self.sending_services.add(process.service)
-        if outputs:
-            summed, cpu = step.usage.get(process.service) or (Usage(), 0.0)
-            summed.add(usage)
-            step.usage[process.service] = summed, cpu + (activity.cpu_seconds or 0.0)
-            if (known := step.traffic.setdefault(process.deployment, outputs)) is not outputs:
-                for outlet, output in outputs.items():
-                    known[outlet].add(output)
         if activity.exited:
             self.exited.append(process)
         if activity.stacks:
             step.subjects.append(process.subject(activity.stacks))
+        if outputs or cpu_seconds:
+            self._count_usage(process, account, step)
+
+    def _count_usage(self, process: LiveProcess, account: Account, step: Step) -> None:
+        activity, outputs, usage, cpu_seconds = account
+        summed, cpu = step.usage.get(process.service) or (Usage(), 0.0)
+        summed.add(usage)
+        step.usage[process.service] = summed, cpu + cpu_seconds
+        since = step.wall - (step.now - self._times[-2])
+        working = activity.cpu_seconds
+        if working is None:  # its start is left out, so the ticks are all that is known
+            working = sum(cost.seconds for each in outputs.values() for cost in each.costs.values())
+        process.deployment.costs.note_cpu(working, activity.tick_seconds, since, step.wall)
+        known = step.traffic.setdefault(process.deployment, outputs) if outputs else outputs
+        if known is not outputs:
+            for outlet, output in outputs.items():
+                known[outlet].add(output)
 
     def _sum_up(self, step: Step) -> None:
         for deployment, outputs in step.traffic.items():
             if service := self.services.get(deployment.record.service_id):
                 service.note_traffic(deployment, flows_of(outputs), step.wall)
                 deployment.sources.add(outputs)
+                deployment.costs.add(outputs)
         for service, (usage, seconds) in step.usage.items():
             service.note_usage(self.readings, usage, seconds)
         host = total(usage for usage, _ in step.usage.values())

@@ -5,7 +5,7 @@ from collections import deque
 from fastpath.monitor.accounting.usage import Flows, Usage
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.window import WINDOW_READINGS, Window
-from fastpath.monitor.records import Deployment, Service, Tls, copied_share
+from fastpath.monitor.records import Deployment, Service, Tls
 
 MAX_DEPLOYMENTS = 50
 FEWEST_ENDED = 10  # that are kept however many run, since a new one is compared with them
@@ -88,7 +88,7 @@ class LiveService:
     def note_usage(self, reading: int, usage: Usage, cpu_seconds: float) -> None:
         self.recent.add(reading, usage, cpu_seconds)
         self.cpu_seconds += cpu_seconds
-        if copying := cpu_seconds * copied_share(usage.bytes, usage.copied):
-            self.bounce_cpu_seconds += copying * usage.bounced / usage.copied
-            self.copy_cpu_seconds += copying
-            self.recent_copy_cpu.append((reading, copying))
+        if usage.copy_cpu:
+            self.bounce_cpu_seconds += usage.bounce_cpu
+            self.copy_cpu_seconds += usage.copy_cpu
+            self.recent_copy_cpu.append((reading, usage.copy_cpu))

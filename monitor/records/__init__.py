@@ -6,6 +6,7 @@ come from watched processes and are untrusted. Fields are only ever added, with 
 
 from fastpath.monitor.records.alerts import Alert, AlertName, Evidence, Resolution
 from fastpath.monitor.records.changes import Build, FileChange, ModuleChange, Release, WhatChanged
+from fastpath.monitor.records.costs import Cost, CostKey, CostPeriod, Costs, Method
 from fastpath.monitor.records.deliveries import (
     AlertDetail,
     Attempt,
@@ -69,12 +70,18 @@ from fastpath.monitor.records.traffic import (
     Point,
     Route,
     Syscall,
-    copied_share,
     per_gib,
     ratio_of,
 )
 from fastpath.monitor.records.verifications import CpuComparison, Verification
-from fastpath.monitor.records.waste import MAX_RANKED, ServiceWaste, WasteCause, WasteReport
+from fastpath.monitor.records.waste import (
+    MAX_RANKED,
+    Bounds,
+    Fix,
+    ServiceWaste,
+    WasteCause,
+    WasteReport,
+)
 
 __all__ = [
     "FAST_SHARE",
@@ -93,11 +100,16 @@ __all__ = [
     "Attempt",
     "Baseline",
     "BlindSpot",
+    "Bounds",
     "Build",
     "Bytes",
     "Change",
     "ChunkCount",
     "Copier",
+    "Cost",
+    "CostKey",
+    "CostPeriod",
+    "Costs",
     "CpuComparison",
     "Culprit",
     "DecidingRule",
@@ -105,12 +117,14 @@ __all__ = [
     "Diagnosis",
     "Evidence",
     "FileChange",
+    "Fix",
     "Flow",
     "FlowKey",
     "Frame",
     "Group",
     "History",
     "MapUsage",
+    "Method",
     "ModuleChange",
     "Opportunity",
     "Order",
@@ -148,7 +162,6 @@ __all__ = [
     "WasteCause",
     "WasteReport",
     "WhatChanged",
-    "copied_share",
     "per_gib",
     "ratio_of",
     "travel_of",

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from fastpath.monitor.records.changes import Build, Release
+from fastpath.monitor.records.costs import Costs
 from fastpath.monitor.records.diagnosis import Diagnosis, Runtime, Stack, Tls
 from fastpath.monitor.records.sources import SourceGroup, SourceShare
 from fastpath.monitor.records.traffic import BlindSpot, Bytes, ChunkCount, Flow, Route, Syscall
@@ -58,6 +59,7 @@ class Deployment(Struct, kw_only=True):
     image: str | None = None  # its container's
     sources: list[SourceShare] = []  # of each port, the heaviest first
     ended_at: float | None = None
+    costs: Costs | None = None
     build: Build | None = None
 
     @property

@@ -107,10 +107,5 @@ def ratio_of(fast: float, copied_weight: float) -> float | None:
     return fast / (fast + copied_weight) if fast or copied_weight else None
 
 
-def copied_share(delivered: Bytes, copied_weight: int) -> float:
-    """Of all bytes, `other` too: the part of a process's CPU that is put down to copying."""
-    return copied_weight / max(delivered.fast + copied_weight + delivered.other, 1)
-
-
 def per_gib(amount: float, relayed: int) -> float | None:
     return amount * GIB / relayed if relayed else None

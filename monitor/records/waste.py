@@ -2,11 +2,44 @@
 
 from msgspec import Struct
 
+from fastpath.monitor.records.costs import Method
 from fastpath.monitor.records.diagnosis import Diagnosis
 from fastpath.monitor.records.services import Service
-from fastpath.monitor.records.traffic import Bytes
+from fastpath.monitor.records.sources import SourceShare
+from fastpath.monitor.records.traffic import Bytes, Route
 
 MAX_RANKED = 200
+
+
+class Bounds(Struct, frozen=True):
+    low: float
+    high: float
+
+
+class Fix(Struct, kw_only=True):
+    """One thing to do, and what it saves. Without a CPU clock, that is None."""
+
+    service_id: str
+    service_name: str
+    deployment: int  # the latest that made this copy
+    version: str | None
+    running: bool
+    port: int | None
+    route: Route | None
+    method: Method
+    sources: list[SourceShare]  # their shares are of the copy's CPU time
+    copied_weight: int
+    delivered_bytes: int
+    cause: str | None  # only where the evidence singles it out; the diagnosis has possible ones
+    fixable: bool | None
+    diagnosis: Diagnosis
+    saves_cores: float | None = None
+    saves_share: float | None = None  # of the service's CPU time
+    saves_cores_range: Bounds | None = None
+    saves_share_range: Bounds | None = None
+    fixed_in: int | None = None  # a deployment; then the saving was measured, and has no range
+    what: str = ""  # what was measured, in a few words. It has untrusted names.
+    advice: list[str] = []  # in Markdown
 
 
 class WasteCause(Struct, kw_only=True):
@@ -23,7 +56,7 @@ class WasteCause(Struct, kw_only=True):
 
 class ServiceWaste(Struct, kw_only=True):
     service: Service
-    copy_cpu_seconds: float  # an estimate: `cpu_seconds`, times the copied share of the bytes
+    copy_cpu_seconds: float  # by the clock's ticks; without one, by the copied share of the bytes
     cpu_seconds: float
     bytes: Bytes
     causes: list[WasteCause] = []
@@ -40,3 +73,6 @@ class WasteReport(Struct, kw_only=True):
     copy_cpu_seconds: float  # of all services, listed or not
     services: list[ServiceWaste]
     omitted: int = 0  # services that copy too, beyond the limit
+    fixes: list[Fix] = []  # the largest saving first
+    unavoidable: list[Fix] = []
+    fixed: list[Fix] = []

@@ -158,15 +158,15 @@ class Store:
         time: float,
         usage: Mapping[str, tuple[Bytes, float]],
         elapsed: float | None = None,
-        weights: Mapping[str, int] | None = None,
+        copies: Mapping[str, tuple[int, float]] | None = None,
     ) -> None:
         """One reading's bytes and CPU seconds, by service id. Call it even when all are idle.
 
         `elapsed` is the time since the last reading, on a clock that is never set. Without it, a
-        long stall cannot be told from a jump of `time`. `weights` are those of each service's
-        copies.
+        long stall cannot be told from a jump of `time`. `copies` has the weight and the CPU seconds
+        of each service's copies.
         """
-        self._recorder.record(time, usage, elapsed, weights or {})
+        self._recorder.record(time, usage, elapsed, copies or {})
         self.writer.release()
 
     def history(self, service_id: str | None, seconds: int, now: float) -> History:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from fastpath.monitor.records import Bytes, History, Point, copied_share, per_gib, ratio_of
+from fastpath.monitor.records import Bytes, History, Point, per_gib, ratio_of
 from fastpath.monitor.store import series
 from fastpath.monitor.store.series import IDLE, RETENTION, Amounts, Second
 from fastpath.monitor.store.sqlite_file import (
@@ -77,10 +77,10 @@ class Recorder:
         time: float,
         usage: Mapping[str, tuple[Bytes, float]],
         elapsed: float | None,
-        weights: Mapping[str, int],
+        copies: Mapping[str, tuple[int, float]],
     ) -> None:
         services = {
-            service_id: _amounts(delivered, cpu_seconds, weights.get(service_id, 0))
+            service_id: _amounts(delivered, cpu_seconds, *copies.get(service_id, (0, 0.0)))
             for service_id, (delivered, cpu_seconds) in usage.items()
         }
         host, packed = series.total(services.values()), msgspec.msgpack.encode(services)
@@ -240,9 +240,9 @@ class Recorder:
             return release_pages(connection, limit_bytes + SPARE_BYTES) or trimmed > 0
 
 
-def _amounts(b: Bytes, cpu_seconds: float, weight: int) -> Amounts:
+def _amounts(b: Bytes, cpu_seconds: float, weight: int, copy_cpu_seconds: float) -> Amounts:
     compressed_away = max(weight - b.bounced - b.rebuffered, 0)
-    cpu_us, copy_cpu_us = cpu_seconds * 1e6, cpu_seconds * 1e6 * copied_share(b, weight)
+    cpu_us, copy_cpu_us = cpu_seconds * 1e6, copy_cpu_seconds * 1e6
     return (
         b.fast,
         b.bounced,

@@ -291,15 +291,16 @@ def test_a_silence_shows_wherever_its_alert_does_and_can_be_ended(incidents, pag
 def test_the_report_ranks_services_and_leads_to_their_stacks(incidents, page, visit):
     visit("status")
     page.get_by_role("link", name="Report").click()
-    expect(column(page, "Ranking", "Service").filter(has_text="floor")).to_be_visible()
+    expect(column(page, "Services", "Service").filter(has_text="floor")).to_be_visible()
     page.get_by_role("button", name="1h").click()
     expect(page.get_by_role("button", name="1h")).to_have_attribute("aria-pressed", "true")
-    texts = column(page, "Ranking", "Copy CPU").all_inner_texts()
-    times = [float(text.strip("< s")) for text in texts]
-    assert times == sorted(times, reverse=True)
-    cause = region(page, f"twins, port {incidents.twins[0]}")
-    expect(cause).to_contain_text(re.compile(f"io.LimitReader.*{re.escape(WRAPPER)}.*by inference"))
-    cause.get_by_role("link").click()
+    texts = column(page, "What to fix first", "Saves").all_inner_texts()
+    cores = [float(text.split()[0].replace("<0.01", "0")) for text in texts]
+    assert cores == sorted(cores, reverse=True)
+    rows = region(page, "What to fix first").get_by_role("row")
+    fix = rows.filter(has_text=re.compile(f"twins copies .*{re.escape(WRAPPER)}")).first
+    expect(fix).to_contain_text(re.compile(r"cores, [\d.]+%.* to .*io.LimitReader"))
+    fix.get_by_role("link").click()
     expect(page.locator(".flame .wrapper")).to_be_in_viewport()
 
 

@@ -49,7 +49,9 @@ def test_gzip_is_charged_with_its_cpu_and_every_format_keeps_a_name_as_text(tmp_
             (s.name, s.labels.get("service_name")): s.value for f in families for s in f.samples
         }
         copying = metrics["fastpath_copy_cpu_seconds_total", "zipper"]
-        assert 0.9 * (spent - before) <= copying <= spent + 0.05
+        whole = metrics["fastpath_cpu_seconds_total", "zipper"]
+        assert whole == pytest.approx(spent, rel=0.05)
+        assert copying == pytest.approx(spent, rel=0.3)  # by a hundred ticks or so
         assert metrics["fastpath_bounce_cpu_seconds_total", "zipper"] < 0.1 * copying
         assert metrics["fastpath_copy_cpu_seconds_total", "fast"] == 0
         assert metrics["fastpath_blind", None] == 0
@@ -70,7 +72,7 @@ def test_gzip_is_charged_with_its_cpu_and_every_format_keeps_a_name_as_text(tmp_
 
     rows = {row["service"]["name"]: row for row in report["services"]}
     assert [name for name in rows if name in ("zipper", ODD, "fast")] == ["zipper", ODD]
-    assert rows["zipper"]["copy_cpu_seconds"] == pytest.approx(copying, rel=0.02)
+    assert rows["zipper"]["copy_cpu_seconds"] == pytest.approx(min(copying, whole), rel=0.02)
     [zipping], [wrapping] = rows["zipper"]["causes"], rows[ODD]["causes"]
     assert (zipping["port"], zipping["diagnosis"]["verdict"]) == (zipper.port, "rebuffering")
     assert wrapping["fixable"] is True
@@ -102,5 +104,6 @@ def test_tls_is_reported_as_unavoidable(tmp_path):
         with Load(service.deploy("tls"), tls=context):
             wait_for(lambda: causes() == [False], "the cause", 60, 1)
         text = fastpath(daemon, "report", "--since=10m")
-    assert "Unavoidable:" in text
+    assert "WHY IT CANNOT BE AVOIDED" in text
+    assert "vault encrypts" in text
     assert "TLS" in text

@@ -14,7 +14,7 @@ USAGE = {"zip": (Bytes(fast=30, rebuffered=10), 0.5), "idle": (Bytes(), 0.0)}
 
 def record(store, seconds):
     for second in seconds:
-        store.record(START + second, USAGE, 1, {"zip": 270})
+        store.record(START + second, USAGE, 1, {"zip": (270, 0.45)})
 
 
 @pytest.mark.parametrize(("span", "seconds"), [(20, 20), (7200, 25), (7 * 86400, 25)])

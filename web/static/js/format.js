@@ -61,7 +61,9 @@ export function duration(seconds) {
 
 export function cpuTime(seconds) {
   if (seconds > 0 && seconds < 0.05) return "<0.1 s";
-  return seconds < 10 ? `${seconds.toFixed(1)} s` : duration(seconds);
+  const units = { d: 86400, h: 3600, min: 60 };
+  const [unit, length] = Object.entries(units).find(([, each]) => seconds >= each) ?? ["s", 1];
+  return `${(seconds / length).toFixed(1)} ${unit}`;
 }
 
 const dates = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });

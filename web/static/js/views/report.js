@@ -1,21 +1,11 @@
-// Where copying costs CPU: services ranked over a span, each with its cause and its fix.
+// Where copying costs CPU: fixes ranked by what they save, and then the services.
 
 import { option, query, serviceLink, setOptions } from "../address.js";
 import { getSeldom } from "../api.js";
 import { h } from "../dom.js";
 import { refresh } from "../feed.js";
 import * as format from "../format.js";
-import {
-  badge,
-  card,
-  dotted,
-  facts,
-  nothing,
-  prose,
-  rangeButtons,
-  table,
-} from "../parts/blocks.js";
-import { checklist, culpritBox } from "../parts/diagnosis.js";
+import { badge, card, dotted, nothing, prose, rangeButtons, table } from "../parts/blocks.js";
 import { ratioBar } from "../parts/ratio.js";
 
 const RANGES = { "1h": 3600, "24h": 86400, "7d": 604800, "30d": 2592000 };
@@ -30,9 +20,9 @@ const HEADINGS = [
   "Fast path",
 ];
 const CAVEAT =
-  "Copy CPU is an estimate: a service's whole CPU time, times the share of its bytes that were " +
-  "bounced or rebuffered. It includes whatever was done to those bytes, such as compression, so " +
-  "it is not what a fix would save.";
+  "A saving is an estimate: the CPU time that a clock measured for the copy, less what the fast " +
+  "path would take. Its percentage is of that service's CPU.";
+const NO_CLOCK = "It is unknown where there was no clock: `fastpath doctor` says why.";
 
 export async function load() {
   const range = Object.hasOwn(RANGES, option("range")) ? option("range") : "7d";
@@ -46,16 +36,33 @@ export function draw(report) {
     setOptions({ range });
     refresh();
   };
-  const { start, end, watched_seconds: watched, services, omitted } = report;
+  const { start, end, watched_seconds: watched, services, omitted, fixes } = report;
   const span = `${format.moment(start)} to ${format.moment(end)}`;
   return [
     h("h1", "Where copying costs CPU"),
     card(
-      "Ranking",
+      "What to fix first",
       {
         aside: rangeButtons(Object.keys(RANGES), report.range, choose),
         note: `${span}, of which ${format.duration(watched)} was watched`,
       },
+      fixes.length
+        ? [
+            table(["Saves", "What", "Fix"], fixes.map(fixRow)),
+            h(
+              "p.note",
+              CAVEAT,
+              " ",
+              fixes.some((fix) => fix.saves_cores === null) && prose(NO_CLOCK),
+            ),
+          ]
+        : nothing("Nothing to fix was found."),
+    ),
+    fixCard("Unavoidable", ["Would save", "What", "Why it cannot be avoided"], report.unavoidable),
+    fixCard("Fixed", ["Saved", "What", "Fixed"], report.fixed),
+    card(
+      "Services",
+      {},
       services.length
         ? [
             h("p", `Copying took an estimated ${format.cpuTime(report.copy_cpu_seconds)} of CPU.`),
@@ -64,11 +71,9 @@ export function draw(report) {
               services.map((row) => figures(row, watched)),
             ),
             omitted > 0 && h("p.note", `${format.plural(omitted, "more service")} copied too.`),
-            h("p.note", CAVEAT),
           ]
         : nothing("No service copied much."),
     ),
-    services.flatMap(({ service, causes }) => causes.map((cause) => causeCard(service, cause))),
   ];
 }
 
@@ -90,26 +95,40 @@ function figures({ service, copy_cpu_seconds: copying, cpu_seconds: all, bytes, 
   ];
 }
 
-function causeCard(service, { deployment: number, version, running, port, share, ...cause }) {
-  const { summary, culprit, fixes, possible_causes: possible } = cause.diagnosis;
-  const href = `${serviceLink(service.id)}?${query({ after: number })}#stacks`;
-  const advice = fixes.length ? fixes.map((fix) => h("p", prose(fix))) : "None is known.";
-  return card(
-    port ? `${service.name}, port ${port}` : service.name,
-    {
-      note: dotted(
-        `Deployment ${format.deploymentName({ number, version })}`,
-        `about ${format.percent(share)} of the service's copied bytes`,
-        !running && badge("plain", "Ended"),
-      ),
-      aside: h("a", { href }, "Stacks and system calls"),
-    },
-    facts(
-      ["Cause", prose(summary)],
-      possible.length
-        ? ["Possibly", checklist(possible)]
-        : [cause.fixable === false ? "Unavoidable" : "Fix", advice],
+function fixCard(title, headings, fixes) {
+  return fixes.length > 0 && card(title, {}, table(headings, fixes.map(fixRow)));
+}
+
+function fixRow(fix) {
+  const { service_id: id, deployment: number, version, running, fixed_in: fixedIn } = fix;
+  const href = `${serviceLink(id)}?${query({ after: number })}#stacks`;
+  const { culprit } = fix.diagnosis;
+  const named = culprit?.found_by !== "undecided" && (culprit?.wrapper ?? culprit?.caller);
+  const where = dotted(
+    `Deployment ${format.deploymentName({ number, version })}`,
+    !running && !fixedIn && badge("plain", "Ended"),
+  );
+  return [
+    saves(fix),
+    h(
+      "div.wraps",
+      h("a", { href, "data-row": "" }, fix.what),
+      named && h("div", h("code", named)),
+      h("div.note", where),
     ),
-    culprit && culpritBox(culprit),
+    h(
+      "div.wraps",
+      fixedIn ? `In deployment ${fixedIn}.` : fix.advice.map((line) => h("div", prose(line))),
+    ),
+  ];
+}
+
+function saves({ saves_cores: cores, saves_share: share, saves_share_range: range }) {
+  if (cores === null) return format.UNKNOWN;
+  if (!range && cores <= 0) return "nothing";
+  return h(
+    "div",
+    `${format.cores(cores)} cores, ${format.percent(share)}`,
+    range && h("div.note", `${format.percent(range.low)} to ${format.percent(range.high)}`),
   );
 }

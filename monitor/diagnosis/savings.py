@@ -1,0 +1,57 @@
+"""What it would save to put a copy's bytes on the fast path. Pure."""
+
+import math
+from typing import NamedTuple
+
+from msgspec import structs
+
+from fastpath.monitor.records import Cost, Method, Route
+
+
+class Range(NamedTuple):
+    low: float
+    likely: float
+    high: float
+
+
+# The part of each kind of time that a fix ends. `benchmarks.savings` shows how well they hold.
+_ALL = Range(1.0, 1.0, 1.0)
+# What stays of a call is the network stack's work, or the file system's: a fast call needs it too.
+_OF_SENDING = Range(0.2, 0.6, 0.85)
+_OF_RECEIVING = Range(0.2, 0.4, 0.7)
+_OF_REPLYING = Range(0.0, 0.0, 0.3)
+# Work that changes no byte may be a checksum that has to stay, and a helper may do other work.
+_OF_DOUBTFUL_WORK = Range(0.0, 1.0, 1.0)
+_CIPHER_SECONDS = 2e-9  # a byte; more than any cipher of TLS takes on a server
+_SHRUNK = 0.98
+
+
+def saving(cost: Cost, route: Route | None, method: Method, tick_seconds: float) -> Range:
+    """In CPU seconds. The range covers the model's doubt, and two standard errors of the ticks."""
+    parts = [
+        (cost.reading, _OF_RECEIVING if route and route.startswith("socket") else _ALL),
+        (cost.working, _OF_DOUBTFUL_WORK if method == "bounced" else _ALL),
+        (cost.helping, _OF_DOUBTFUL_WORK),
+        (cost.sending, _OF_SENDING),
+        (cost.replying, _OF_REPLYING),
+    ]
+    low, likely, high = (sum(spent * part[end] for spent, part in parts) for end in range(3))
+    error = 2 * math.sqrt(tick_seconds * (high + tick_seconds))
+    return Range(max(0.0, low - error * low / (high or 1)), likely, high + error)
+
+
+def beside_encryption(cost: Cost) -> Cost | None:
+    """Of bytes that leave under TLS: the work that shrinks them first, if that is most of it."""
+    cipher = _CIPHER_SECONDS * cost.delivered
+    work = cost.working + cost.helping
+    if cost.delivered > _SHRUNK * cost.weight or work <= 2 * cipher:
+        return None
+    part = 1 - cipher / work
+    return Cost(
+        cost.weight, cost.delivered, working=part * cost.working, helping=part * cost.helping
+    )
+
+
+def without_work(cost: Cost) -> Cost:
+    """With kTLS the kernel encrypts, so only the copies go."""
+    return structs.replace(cost, working=0.0, helping=0.0)

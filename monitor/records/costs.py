@@ -1,0 +1,65 @@
+"""The CPU time that a clock has charged to each way in which a deployment moves bytes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fastpath.monitor.records.sources import SourceGroup
+from fastpath.monitor.records.traffic import Route
+
+# `mapped` bytes were written from a mapped file. A `cache_fill` was stored as it was passed on.
+Method = Literal["fast", "bounced", "rebuffered", "mapped", "cache_fill"]
+
+
+class CostKey(Struct, frozen=True, gc=False):
+    port: int | None
+    route: Route | None
+    method: Method
+
+
+class Cost(Struct, omit_defaults=True, gc=False):
+    """Bytes, and the CPU seconds that went into them."""
+
+    weight: float = 0.0
+    delivered: float = 0.0
+    reading: float = 0.0  # in the calls that read them
+    working: float = 0.0  # between those and the calls that wrote them, on the same thread
+    helping: float = 0.0  # on other threads, which may have done other work as well
+    sending: float = 0.0  # in the calls that delivered them
+    replying: float = 0.0  # the same for short replies, which take as many calls on any path
+
+    @property
+    def seconds(self) -> float:
+        return self.reading + self.working + self.helping + self.sending + self.replying
+
+    def add(self, more: "Cost", part: float = 1.0) -> None:
+        self.weight += part * more.weight
+        self.delivered += part * more.delivered
+        self.reading += part * more.reading
+        self.working += part * more.working
+        self.helping += part * more.helping
+        self.sending += part * more.sending
+        self.replying += part * more.replying
+
+
+class KeyedCost(Struct):
+    key: CostKey
+    cost: Cost
+
+
+class KeyedSources(Struct):
+    key: CostKey
+    groups: list[SourceGroup]  # weighed by CPU seconds
+
+
+class CostPeriod(Struct, kw_only=True):
+    start: float
+    end: float
+    cpu_seconds: float = 0.0  # of all the deployment's processes, but for their start
+    tick_seconds: float | None = None  # the CPU time that a tick stood for; None without a clock
+    costs: list[KeyedCost] = []
+
+
+class Costs(Struct, kw_only=True):
+    periods: list[CostPeriod] = []  # the older, the longer
+    sources: list[KeyedSources] = []
