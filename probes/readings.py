@@ -84,9 +84,14 @@ class StackSample(Struct, gc=False):
     source: Kind
     target: Kind
     port: int | None
-    stack: RawStack
+    addresses: tuple[int, ...]  # innermost first; with a snapshot, only the first is known yet
     bytes: int
     path: Path = Path.BOUNCED
+    snapshot: Snapshot | None = None
+
+    @property
+    def stack(self) -> RawStack:
+        return self.snapshot or self.addresses
 
 
 class Signal(Struct, gc=False):

@@ -4,28 +4,28 @@ from itertools import takewhile
 from typing import Any
 
 from fastpath.probes.abi import Kind, Path, Place
-from fastpath.probes.readings import RawStack, Snapshot, StackSample
+from fastpath.probes.readings import Snapshot, StackSample
 
 _KINDS, _PATHS = tuple(Kind), tuple(Path)
 _OF_FRAME = int(Place.OF_FRAME)
 
 
 def stack_sample(key: Any, taken: Any) -> StackSample:
+    snapshot = None if taken.is_unwound else _snapshot(taken)
     return StackSample(
         bool(key.reading),
         _KINDS[key.source],
         _KINDS[key.target],
         key.port or None,
-        _raw_stack(taken),
+        (snapshot.pc,) if snapshot else tuple(takewhile(bool, taken.words[: taken.count])),
         taken.weight,
         _PATHS[key.path],
+        snapshot,
     )
 
 
-def _raw_stack(taken: Any) -> RawStack:
+def _snapshot(taken: Any) -> Snapshot:
     words = taken.words[: taken.count]
-    if taken.is_unwound:
-        return tuple(takewhile(bool, words))
     code, frames = {}, {}
     for place, word in zip(taken.places[: taken.count], words, strict=True):
         if place & _OF_FRAME:

@@ -96,7 +96,9 @@ def _lines(answer: Verification) -> list[str]:
         version = f" ({answer.version})" if answer.version else ""
         subject = f"deployment {answer.deployment} of {subject}{version}"
     lines = [f"{answer.verdict}: {subject}: {answer.reason}"]
-    if answer.ratio_before is not None and answer.ratio_now is not None:
+    # Bytes that move to a mapped file leave the ratio as it was.
+    known = answer.ratio_before is not None and answer.ratio_now is not None
+    if known and not (answer.alerts and answer.ratio_before == answer.ratio_now):
         lines += labelled(
             [("Ratio", f"{answer.ratio_before:.1%} before, {answer.ratio_now:.1%} now")]
         )

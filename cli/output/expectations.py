@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fastpath.base.quantities import size
 from fastpath.monitor.accounting.source_names import listing
+from fastpath.monitor.accounting.source_table import pooled
 from fastpath.monitor.baselines.last_good import usual_ratio
 from fastpath.monitor.baselines.model import TrafficModel
 from fastpath.monitor.baselines.releases import describe_import
@@ -29,8 +30,10 @@ def _describe(name: str, baseline: Baseline, detail: ServiceDetail) -> Iterator[
     place = f" on port {baseline.port}" if baseline.port else ""
     place = " on its short-lived ports" if baseline.pooled else place
     route = baseline.route.replace("_", "-")
-    yield f"{name}'s {route} traffic{place} is {usual_ratio(baseline):.0%} fast."
     sampled = [group for group in baseline.sources if group.ending is not None]
+    # Mapped files are among the sources, though outside the ratio.
+    fast = pooled(sampled).ratio if sampled else usual_ratio(baseline)
+    yield f"{name}'s {route} traffic{place} is {fast:.0%} fast."
     for source in listing(sampled, baseline.port):
         yield f"  {_expectation(source)}"
     if not sampled:

@@ -163,6 +163,8 @@ def _sentence(alert: Alert, answer: Answer, ports: int) -> str:
             else f"{sentence}."
         )
     how = "rebuffered" if answer.route else "written from memory"
+    if not answer.route and evidence.sources:
+        how = "written from memory-mapped files"
     if answer.route not in (None, place.route):
         how = f"copied from a {str(answer.route).partition('_')[0]} instead"
     rest = f"{part}it " if part else ""

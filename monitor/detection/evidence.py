@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from fastpath.monitor.accounting.outlets import CopierKey, Output
 from fastpath.monitor.accounting.source_table import SourceTable, group_of
-from fastpath.monitor.accounting.sources import Source
+from fastpath.monitor.accounting.sources import UNKNOWN, Source
 from fastpath.monitor.accounting.usage import Usage
 from fastpath.monitor.baselines.model import LEAST_READINGS, SETTLED_READINGS
 from fastpath.monitor.baselines.places import Traffic
@@ -34,7 +34,11 @@ class Observed:
             self.sources.add(portion.as_group(source))
             for copier, weight in portion.copies.items():
                 self.copiers[copier._replace(exemption=None)] += weight
-                if source in suspect:
+        for source, portion in output.sources.items():
+            for copier, weight in portion.copies.items():
+                # Estimated copies are judged as UNKNOWN, but have a likely source to show.
+                judged = UNKNOWN if copier.how == "estimated" else source
+                if judged in suspect and copier in traffic[judged].copies:
                     self.suspect[copier].add(group_of(source, 0, weight, portion.samples))
 
     def add(self, more: "Observed") -> None:

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support.programs import FASTPATH, PROGRAMS, build_c, peer
+from tests.support.programs import FASTPATH, PROGRAMS, build_c, build_go, free_port, peer
 from tests.support.suspects import FILE_BYTES, READER, go_suspect, location
 
 kernel = pytest.mark.kernel
@@ -210,3 +210,20 @@ def test_bad_arguments(check, arguments, complaint):
     assert done.returncode == 2
     assert complaint in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@kernel
+def test_half_of_the_bytes_gzipped_is_a_ratio_of_one_half(check, tmp_path):
+    for name in "sent.bin", "zipped.txt":
+        (tmp_path / name).write_bytes(b"some words " * ((40 << 20) // 11))
+    (tmp_path / "settings").write_text(".txt\n\n1")
+    port = free_port()
+    urls = " ".join(f"-o /dev/null 127.0.0.1:{port}/{name}" for name in ("sent.bin", "zipped.txt"))
+    server = f"{build_go('static')} {port} {tmp_path} settings"
+    script = f"{server} & {peer('curl')} -s --retry 20 --retry-connrefused {urls}; kill $!"
+    done = check("--json", "--program", "static", "--", "sh", "-c", script)
+    outcome = json.loads(done.stdout)
+    assert (done.returncode, outcome["ratio"]) == (1, pytest.approx(0.5, abs=0.005))
+    assert "checksum" not in outcome["programs"][0]["diagnosis"]["summary"]
+    sources = {s["travels"]: s["endings"] for s in outcome["programs"][0]["sources"]}
+    assert sources == {"fast": [".bin"], "copied": [".txt"]}

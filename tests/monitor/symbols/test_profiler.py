@@ -38,7 +38,7 @@ def subject(pid, addresses, path=Path.BOUNCED, number=1):
         source=Kind.FILE,
         target=Kind.SOCKET,
         port=80,
-        stack=tuple(addresses),
+        addresses=tuple(addresses),
         bytes=MIB,
         path=path,
     )
