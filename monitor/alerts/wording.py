@@ -5,7 +5,6 @@ import hashlib
 from msgspec import structs
 
 from fastpath.base.quantities import cores, size
-from fastpath.monitor.baselines.releases import describe_import
 from fastpath.monitor.detection.tracks import Case
 from fastpath.monitor.diagnosis.regressions import Answer
 from fastpath.monitor.records import Alert, AlertName, Evidence, SourceShare, WhatChanged
@@ -177,7 +176,7 @@ def _elsewhere(case: Case) -> str:
     if before and before.inherited_from:
         return f" under {before.inherited_from}"
     if before and before.imported_from:
-        return f" in {describe_import(before)}"
+        return f" in the baseline from {before.imported_from}"
     if before and before.port != case.track.place.key.port:
         return f" on port {before.port}" if before.port else " on its short-lived ports"
     return ""

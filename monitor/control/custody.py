@@ -43,6 +43,13 @@ def adopt_import(collector: Collector, entry: Entry) -> str:
             f"{name} keeps the baseline of a later `fastpath accept`, or of its undoing;"
             " run `fastpath baseline reset` first to replace it"
         )
+    served = {key.port for service in services for key in service.flows}
+    ports = [outlet.port for outlet in entry.outlets if outlet.port]
+    if served and ports and served.isdisjoint(ports):
+        return (
+            f"{name} does not use port {ports[0]}, which that baseline is about; a port that has"
+            " a baseline of its own keeps it, so run `fastpath baseline reset` first"
+        )
     return f"{name} is held to that baseline, or to its own where that is better"
 
 

@@ -54,10 +54,12 @@ class Adoption(NamedTuple):
     def reset(self, service: LiveService, reset_at: float, wall: float) -> list[Alert]:
         """Its present traffic founds its baselines anew."""
         service.record.reset_at = reset_at
-        places = [t.place for d in service.deployments for t in self.detector.watchlist.tracks(d)]
         self.detector.baselines.forget(service.record.id)
-        self.detector.watchlist.start_over(service, places)
+        self.detector.watchlist.start_over(service, self._tracked(service))
         return self.ledger.end_regressions(service.record.id, None, wall)
+
+    def _tracked(self, service: LiveService) -> list[Place]:
+        return [t.place for d in service.deployments for t in self.detector.watchlist.tracks(d)]
 
     def _adopt(self, service: LiveService, theirs: Outlet, origin: str, wall: float) -> list[Alert]:
         baselines, service_id = self.detector.baselines, service.record.id
@@ -77,7 +79,9 @@ class Adoption(NamedTuple):
             if not overruled and origin == STORE and _awaits_its_turn(service, own, theirs):
                 return []
         baselines.put(new)
-        self.detector.watchlist.start_over(service, [place])
+        # A port that has no baseline yet may be where this one has moved to.
+        unfounded = [p for p in self._tracked(service) if p not in baselines.models(service_id)]
+        self.detector.watchlist.start_over(service, [place, *unfounded])
         accepted = new.accepted and (overruled or not model)
         return self.ledger.end_regressions(service_id, place, wall) if accepted else []
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import botocore.session
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from fastpath.monitor.baselines.document import MAX_BYTES
 from fastpath.monitor.sharing.stores import TIMEOUT_SECONDS, Stored, StoreError
@@ -52,7 +52,8 @@ class Bucket:
         return botocore.session.Session().create_client("s3", config=config)
 
     def _failure(self, verb: str, error: Exception) -> StoreError:
-        self.__dict__.pop("_client", None)  # it would never look for credentials again
+        if isinstance(error, NoCredentialsError):
+            del self._client  # it would never look for them again
         return StoreError(
             f"cannot {verb} s3://{self._bucket}/{self._prefix} ({str(error)[:300]})",
             "check its address and credentials, which need GetObject, PutObject and ListBucket.",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from fastpath.base.text import printable
-from fastpath.monitor.baselines.document import Entry, Name, Outlet
+from fastpath.monitor.baselines.document import Entry, Name
 from fastpath.monitor.baselines.merging import essence, merge
 from fastpath.monitor.config.settings import Settings
 from fastpath.monitor.inventory.services import LiveService
@@ -179,9 +179,8 @@ class Sharer:
         return step.now - known.asked_at >= period
 
     def _offer(self, service: LiveService, proved_at: float) -> Entry:
-        def is_worth_sharing(outlet: Outlet) -> bool:
-            is_fast = any(group.travels != "copied" for group in outlet.sources)
-            return bool(outlet.decided_at) or (is_fast and outlet.released_at <= proved_at)
-
+        """A fast service's slow ports go too, or a new host would hold them to a fast one's."""
         entry = self.adoption.export(service, self._settings.hide_folders)
-        return structs.replace(entry, outlets=list(filter(is_worth_sharing, entry.outlets)))
+        proved = [o for o in entry.outlets if o.decided_at or o.released_at <= proved_at]
+        is_fast = any(group.travels != "copied" for outlet in proved for group in outlet.sources)
+        return structs.replace(entry, outlets=[o for o in proved if is_fast or o.decided_at])

@@ -285,7 +285,8 @@ def test_a_node_that_has_never_seen_the_workload_alerts_by_the_shared_baseline(e
     node.point("monitor", cluster.monitor())
     [alert] = node.wait_for(explained, "an alert with its culprit")
     assert (alert["workload"], alert["image"], alert["deployment_number"]) == (WORKLOAD, BAD, 1)
-    assert f"from the shared store, last good in {GOOD}" in alert["summary"]
+    assert "from the shared store" in alert["summary"]
+    assert GOOD in alert["summary"]
     culprit = alert["evidence"]["culprit"]
     assert culprit["wrapper"] == "main.(*countingReader).Read"
     assert culprit["found_by"] == "comparison"

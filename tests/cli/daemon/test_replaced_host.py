@@ -7,7 +7,10 @@ import signal
 from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 
+from fastpath.cli.commands.check import good_run
+from fastpath.monitor.sharing import files
 from tests.support.commands import fastpath
 from tests.support.daemon import Daemon
 from tests.support.programs import MIB, ROOT, wait_for
@@ -71,12 +74,22 @@ def test_a_document_names_nothing_of_its_host(host):
 
 @pytest.mark.parametrize("name", ORIGINS)
 def test_the_first_deployment_alerts_with_its_culprit_by_comparison(host, name):
-    daemon, words = host.daemon, f"the baseline from {ORIGINS[name]}, last good in 1.0"
+    daemon, words = host.daemon, f"the baseline from {ORIGINS[name]}"
     assert words in daemon.wait_for_alert(name)["annotations"]["summary"]
     culprit = wait_for(lambda: daemon.client.alerts(service=name)[0].evidence.culprit, "a culprit")
     assert (culprit.wrapper, culprit.found_by) == ("main.(*countingReader).Read", "comparison")
     assert words in fastpath(daemon, "verify", name, status=1)
-    assert words in fastpath(daemon, "baseline", "show", name)
+    assert f"{words}, last good in 1.0" in fastpath(daemon, "baseline", "show", name)
+
+
+def test_check_reads_an_export_and_saves_the_same_kind_of_document(host, tmp_path):
+    (tmp_path / "export.json").write_text(host.exports["stored"])
+    [run] = good_run.load(tmp_path / "export.json")
+    assert (run.program, run.ratio, bool(run.fast_stacks)) == ("stored", 1.0, True)
+    good_run.save(tmp_path / "run.json", [structs.replace(run, pids=[4242])], None)
+    [entry] = files.read(tmp_path / "run.json")
+    assert [(outlet.ratio, bool(outlet.stacks)) for outlet in entry.outlets] == [(1.0, True)]
+    assert good_run.load(tmp_path / "run.json") == [run]
 
 
 def test_verify_passes_a_good_first_deployment(host):

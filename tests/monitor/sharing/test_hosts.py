@@ -4,7 +4,9 @@ import contextlib
 
 import pytest
 
+from fastpath.monitor.baselines import portable
 from fastpath.monitor.config.settings import Settings
+from fastpath.monitor.records import Bytes, Flow
 from fastpath.monitor.sharing import files
 from fastpath.monitor.sharing.adoption import Adoption
 from fastpath.monitor.sharing.files import Files
@@ -106,7 +108,8 @@ def test_a_new_host_alerts_on_its_first_deployment(fleet, bad, hide_folders):
     assert healthy.detector.health_of(healthy.service.current) != "suspect"
     summary = host.alerts.open_alerts()[0].summary
     assert "first deployment on this host (1.1)" in summary
-    assert "the shared store, last good in 1.0" in summary
+    assert "the baseline from the shared store" in summary
+    assert "Last good: 1.0" in summary
 
 
 @pytest.mark.parametrize("bad", [BAD, PARTLY_BAD])
@@ -214,3 +217,24 @@ def test_a_reload_does_not_undo_a_reset(fleet):
 def test_a_run_that_an_earlier_release_saved_is_a_baseline():
     entries = files.read(ROOT / "tests/promises/release_2/saved_run.json")
     assert [outlet.ratio for entry in entries for outlet in entry.outlets] == [1.0]
+
+
+@pytest.mark.parametrize("port", [80, 8080])
+def test_a_saved_run_judges_a_first_deployment_on_any_port(fleet, port):
+    flow = Flow(route="file_to_socket", port=80, bytes=Bytes(fast=1 << 30), ratio=1.0)
+    [saved] = portable.of_runs([portable.Run(program="app", flows=[flow])])
+    good = fleet.host("1.0", traffic(fast=50, port=port))
+    bad = fleet.host("1.1", traffic(bounced=50, port=port))
+    for host in good, bad:
+        host.sharer.take_files(Files([("baselines.d/run.json", saved)]))
+    fleet.play(5)
+    assert (good.heard, bad.heard) == ([], ["firing"])
+
+
+def test_a_port_that_always_bounced_is_no_regression_on_a_new_host(fleet):
+    slow = tally(Path.BOUNCED, 50, "/srv/reports/a.pdf", port=81)
+    fleet.host("1.0", second(tally(Path.FAST, 50), slow))
+    fleet.play(35)
+    quiet, moved = fleet.host("1.0", second(slow)), fleet.host("1.1", traffic(bounced=50, port=82))
+    fleet.play(30)
+    assert (quiet.heard, moved.heard) == ([], ["firing"])
