@@ -30,6 +30,7 @@ _log = logging.getLogger(__name__)
 class _Request(NamedTuple):
     offer: Entry  # with no outlets, for a look-up alone
     urgent: bool
+    untried: bool
 
 
 def open_store(url: str) -> SharedStore:
@@ -54,12 +55,12 @@ class Exchange:
         self._answers: dict[Name, Entry] = {}
         self._refused: dict[Name, str] = {}
         self._busy_since: float | None = None
-        self._closed = threading.Event()
+        self._closed = False
         threading.Thread(target=self._run, name="baseline-store", daemon=True).start()
 
     def close(self) -> None:
-        self._closed.set()
         with self._changed:
+            self._closed = True
             self._changed.notify_all()
 
     def ask(self, offer: Entry, urgent: bool = True) -> None:
@@ -68,7 +69,8 @@ class Exchange:
                 offer = merge(earlier.offer, offer)
             elif len(self._waiting) >= MAX_WAITING:
                 return  # a service that lives on asks again
-            self._waiting[offer.name] = _Request(offer, urgent)
+            untried = not earlier or earlier.untried
+            self._waiting[offer.name] = _Request(offer, urgent, untried)
             self._changed.notify_all()
 
     def take_answers(self) -> dict[Name, Entry]:
@@ -85,25 +87,32 @@ class Exchange:
         return status
 
     def _run(self) -> None:
-        setbacks = 0
-        while request := self._next():
+        setbacks, pause = 0, 0.0
+        while request := self._next(pause):
             self._busy_since = time.monotonic()
             done = self._attempt(request.offer)
             self._busy_since = None
             with self._changed:
                 latest = self._waiting.pop(name := request.offer.name)
-                if not done or latest is not request:
-                    self._waiting[name] = latest  # at the back, so that it holds up no other
+                if not done or latest is not request:  # at the back, so that it holds up no other
+                    self._waiting[name] = latest._replace(untried=done)
             setbacks = 0 if done else min(setbacks + 1, 10)
-            if setbacks:  # at random, or the hosts that lost a race would all meet again
-                self._closed.wait(random.uniform(0, min(0.1 * 2**setbacks, LONGEST_RETRY_SECONDS)))
+            # At random, or the hosts that lost a race would all meet again.
+            longest = min(0.1 * 2**setbacks, LONGEST_RETRY_SECONDS)
+            pause = random.uniform(0, longest) if setbacks else 0.0
 
-    def _next(self) -> _Request | None:
+    def _next(self, pause: float) -> _Request | None:
+        """Only a retry waits out the pause: a write that is refused must delay no look-up."""
+
+        def is_due() -> bool:
+            return self._closed or any(request.untried for request in self._waiting.values())
+
         with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self._closed.is_set())
-            if self._closed.is_set():
+            self._changed.wait_for(is_due, pause)
+            self._changed.wait_for(lambda: self._waiting or self._closed)
+            if self._closed:
                 return None
-            return max(self._waiting.values(), key=lambda request: request.urgent)
+            return max(self._waiting.values(), key=lambda each: (each.untried, each.urgent))
 
     def _attempt(self, offer: Entry) -> bool:
         """Returns whether there is no use in trying again."""

@@ -10,7 +10,7 @@ import botocore.session
 import pytest
 from botocore.exceptions import BotoCoreError, ClientError
 
-from fastpath.monitor.baselines.document import MAX_BYTES
+from fastpath.monitor.baselines.document import MAX_BYTES, Entry
 from fastpath.monitor.sharing import exchange as exchanges
 from fastpath.monitor.sharing.exchange import open_store
 from tests.support import conda
@@ -128,3 +128,14 @@ def test_a_store_that_hangs_holds_up_nobody_and_shows_in_the_status(tmp_path, mo
         settled(host)
         assert host.status().error is None
         assert len(host.take_answers()[NAME].outlets[0].sources) == 2
+
+
+def test_a_write_that_is_refused_delays_no_look_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(exchanges.random, "uniform", lambda *_: 3600)
+    (tmp_path / ".lock").mkdir()
+    with exchange(f"file://{tmp_path}") as host:
+        host.ask(entry("a"))
+        assert "cannot write to" in wait_for(lambda: host.status().error, "the refusal")
+        assert NAME in host.take_answers()
+        host.ask(other := Entry(program="other"), urgent=False)
+        assert other.name in wait_for(host.take_answers, "the look-up")
