@@ -33,7 +33,12 @@ def since_last_good(
     if not (good := last_good(baseline, service)):
         return None
     served = SourceTable(map(structs.replace, baseline.sources))
-    files = changed_files(deployment, good, served.has)
+    since = good
+    if baseline.imported_from and good.started_at is not None:
+        # A file that came with this host is newer than any release that ran on another.
+        first = service.deployments[0].record.started_at
+        since = structs.replace(good, started_at=max(good.started_at, first))
+    files = changed_files(deployment, since, served.has)
     return what_changed(good, deployment.record.release, diagnosis.culprit, files)
 
 
