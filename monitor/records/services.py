@@ -114,6 +114,7 @@ class Baseline(Struct, kw_only=True):
     inherited_from: str | None = None  # the program whose port its service took over
     imported_from: str | None = None  # a file or the shared store, until a deployment here is good
     shared: bool = False  # it has been held against the shared store's
+    provisional: bool = False  # it was learned while the shared store had yet to answer
     decided_at: float = 0.0  # of the last acceptance, or its undoing
     release: Release | None = None  # the last good deployment, which may be forgotten by now
 

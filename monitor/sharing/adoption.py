@@ -48,8 +48,31 @@ class Adoption(NamedTuple):
         baselines = self.detector.baselines
         for model in baselines.models(service.record.id).values():
             if not model.record.shared:
-                model.record = structs.replace(model.stored(), shared=True)
+                model.record = structs.replace(model.stored(), shared=True, provisional=False)
                 baselines.note_change(model, urgent=False)
+
+    def note_provisional(self, service: LiveService, asked_at: float) -> None:
+        """What it has learned since the store was asked may be a bad release."""
+        baselines = self.detector.baselines
+        for model in baselines.models(service.record.id).values():
+            record = model.record
+            if record.established_at >= asked_at and not (record.provisional or record.shared):
+                model.record = structs.replace(model.stored(), provisional=True)
+                baselines.note_change(model, urgent=True)
+
+    def drop_provisional(self, service: LiveService) -> bool:
+        """So that a late answer judges as a prompt one would have. Returns whether any went."""
+        if self.ledger.open_alerts(service.record.id):
+            return False  # they have told a good release from a bad one
+        records = self.detector.baselines.of(service.record.id)
+        places = [place for place, record in records.items() if _is_provisional(record)]
+        for place in places:
+            self.detector.baselines.remove(records[place])
+        self.detector.watchlist.start_over(service, places)
+        return bool(places)
+
+    def has_provisional(self, service: LiveService) -> bool:
+        return any(map(_is_provisional, self.detector.baselines.of(service.record.id).values()))
 
     def reset(self, service: LiveService, reset_at: float, wall: float) -> list[Alert]:
         """Its present traffic founds its baselines anew."""
@@ -84,6 +107,10 @@ class Adoption(NamedTuple):
         self.detector.watchlist.start_over(service, [place, *unfounded])
         accepted = new.accepted and (overruled or not model)
         return self.ledger.end_regressions(service_id, place, wall) if accepted else []
+
+
+def _is_provisional(baseline: Baseline) -> bool:
+    return baseline.provisional and not baseline.decided_at
 
 
 def _enriched(own: Baseline, merged: Baseline) -> Baseline:

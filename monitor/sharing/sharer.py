@@ -29,9 +29,10 @@ _log = logging.getLogger(__name__)
 
 @dataclass
 class _Known:
-    """Of one service. The times are since boot."""
+    """Of one service. The other times are since boot."""
 
     name: Name
+    met_at: float | None  # by the wall clock, until the store's first answer has been adopted
     shared: Entry | None = None  # None until the store has answered
     offered: object = None  # the essence of what this host last offered
     deployment: int = 0  # the newest at the last review
@@ -119,7 +120,7 @@ class Sharer:
     def _review(self, service: LiveService, step: Step) -> list[Alert]:
         known, name = self._known.get(service.record.id), Name.of(service.record)
         if not known or known.name != name:
-            known = self._known[service.record.id] = _Known(name)
+            known = self._known[service.record.id] = _Known(name, step.wall)
         ended: list[Alert] = []
         if not known.has_files:
             known.has_files = True
@@ -144,10 +145,17 @@ class Sharer:
 
     def _adopt_shared(self, service: LiveService, known: _Known, wall: float) -> list[Alert]:
         ended: list[Alert] = []
-        if not (shared := known.shared) or shared.reset_at < service.record.reset_at:
+        if known.met_at is not None:
+            self.adoption.note_provisional(service, known.met_at)
+        if not (shared := known.shared):
             return ended
+        known.met_at = None
+        if shared.reset_at < service.record.reset_at:
+            shared = Entry(**known.name._asdict())  # this host's reset is on its way there
         if shared.reset_at > service.record.reset_at:
             ended += self.adoption.reset(service, shared.reset_at, wall)
+            ended += self._adopt_files(service, known.name, wall)
+        elif shared.outlets and self.adoption.drop_provisional(service):
             ended += self._adopt_files(service, known.name, wall)
         ended += self.adoption.adopt(service, shared, STORE, wall)
         self.adoption.note_shared(service)
@@ -183,4 +191,5 @@ class Sharer:
         entry = self.adoption.export(service, self._settings.hide_folders)
         proved = [o for o in entry.outlets if o.decided_at or o.released_at <= proved_at]
         is_fast = any(group.travels != "copied" for outlet in proved for group in outlet.sources)
-        return structs.replace(entry, outlets=[o for o in proved if is_fast or o.decided_at])
+        is_good = is_fast and not self.adoption.has_provisional(service)
+        return structs.replace(entry, outlets=[o for o in proved if is_good or o.decided_at])

@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+from msgspec import structs
 
 from fastpath.monitor.baselines import portable
 from fastpath.monitor.config.settings import Settings
@@ -12,6 +13,7 @@ from fastpath.monitor.sharing.adoption import Adoption
 from fastpath.monitor.sharing.files import Files
 from fastpath.monitor.sharing.sharer import Sharer
 from fastpath.probes.abi import Path
+from fastpath.probes.readings import StartFile
 from tests.support.programs import ROOT, wait_for
 from tests.support.replay import Replay
 from tests.support.synthetic import IDENTITY, TASK, second, tally, traffic
@@ -20,6 +22,7 @@ GOOD, BAD = traffic(fast=50), traffic(bounced=50)
 PAGES = tally(Path.REBUFFERED, 10, "/srv/pages/a.html")
 MIXED = second(tally(Path.FAST, 40), tally(Path.FAST, 10, "/srv/logos/a.gif"), PAGES)
 PARTLY_BAD = second(tally(Path.FAST, 40), tally(Path.BOUNCED, 10, "/srv/logos/a.gif"), PAGES)
+NEW_COPIER = second(tally(Path.FAST, 40), tally(Path.BOUNCED, 10, "/srv/new/a.png"), PAGES)
 
 
 class Host(Replay):
@@ -39,8 +42,11 @@ class Host(Replay):
         self.settle()
 
     def settle(self):
-        status = self.sharer.status
-        wait_for(lambda: not status().waiting or not self.fleet.folder.exists(), "it", 30, 0.001)
+        def is_settled():
+            status = self.sharer.status()
+            return not (status and status.waiting and self.fleet.folder.exists())
+
+        wait_for(is_settled, "the store", 30, 0.001)
 
     def deploy(self, version, stream):
         if self.task:
@@ -112,7 +118,7 @@ def test_a_new_host_alerts_on_its_first_deployment(fleet, bad, hide_folders):
     assert "Last good: 1.0" in summary
 
 
-@pytest.mark.parametrize("bad", [BAD, PARTLY_BAD])
+@pytest.mark.parametrize("bad", [BAD, PARTLY_BAD, NEW_COPIER, traffic(bounced=50, port=82)])
 def test_a_host_that_learned_the_bad_release_in_an_outage_alerts_and_lowers_nothing(fleet, bad):
     fleet.host("1.0", MIXED)
     fleet.play(90)
@@ -126,6 +132,42 @@ def test_a_host_that_learned_the_bad_release_in_an_outage_alerts_and_lowers_noth
     assert host.heard == ["firing"]
     assert b"bounced" not in fleet.stored.replace(b'"bounced":0', b"")
     assert fleet.stored.count(b'"version":"1.0"') == before.count(b'"version":"1.0"') == 1
+
+
+@pytest.mark.parametrize("is_first", [False, True])
+def test_a_good_host_that_started_in_an_outage_adds_what_it_sees(fleet, is_first):
+    if not is_first:
+        fleet.host("1.0", GOOD)
+        fleet.play(40)
+    with fleet.outage():
+        host = fleet.host("1.1", second(tally(Path.FAST, 40), tally(Path.FAST, 10, "/srv/a.gif")))
+        fleet.play(90)
+    fleet.play(60)
+    assert host.heard == []
+    assert b".gif" in fleet.stored
+
+
+def test_hosts_that_get_a_store_later_keep_what_each_has_learned(fleet):
+    hosts = [fleet.host("1.0", stream) for stream in (MIXED, NEW_COPIER)]
+    for host in hosts:
+        host.sharer.reconfigure(Settings())
+    fleet.play(90)
+    for host in hosts:
+        host.sharer.reconfigure(host.settings)
+        fleet.play(40)
+    assert [host.heard for host in hosts] == [[], []]
+    assert b".png" in fleet.stored
+
+
+def test_files_on_a_new_host_are_no_change_since_a_release_on_another(fleet):
+    fleet.host("1.0", GOOD)
+    fleet.play(40)
+    host = fleet.host("1.1", BAD)
+    written = fleet.now + host.skew - 5
+    settings = StartFile(("etc",), "app.conf", written, fleet.now - 1, follows_old=True)
+    host.stream = [structs.replace(BAD[0], start_files=(settings,))]
+    fleet.play(10)
+    assert host.alerts.open_alerts()[0].evidence.what_changed.files == []
 
 
 def test_steady_hosts_stop_writing_and_seldom_read(fleet):
