@@ -80,6 +80,7 @@ class Collector:
         )
         self._save_at: dict[LiveDeployment, float] = {}
         self._read_at: float | None = None
+        self._limit_cost()
         self._hide_folders()
         self._look_for_changed_files()
 
@@ -125,6 +126,7 @@ class Collector:
             before, self.settings = self.settings, settings
             if settings.hide_folders != before.hide_folders:
                 self._hide_folders()
+            self._limit_cost()
             self.detector.reconfigure(settings)
             self.sharer.reconfigure(settings)
             self.notifier.reconfigure(settings)
@@ -221,6 +223,9 @@ class Collector:
         """A file that is older than every last good deployment is no change to any."""
         starts = (b.release.started_at for b in self.detector.baselines if b.release)
         self.watch.probes.note_files_since(min(filter(None, starts), default=None))
+
+    def _limit_cost(self) -> None:
+        self.watch.exclusion.globs = self.settings.exclude
 
     def _hide_folders(self) -> None:
         """Also those that were stored before the setting was."""

@@ -11,6 +11,7 @@ from fastpath.monitor.accounting.batching import Batcher
 from fastpath.monitor.diagnosis import answers
 from fastpath.monitor.errors import MonitorError
 from fastpath.monitor.host.identity import Host
+from fastpath.monitor.inventory.exclusion import Exclusion
 from fastpath.monitor.inventory.identification import Identification
 from fastpath.monitor.inventory.inventory import Inventory
 from fastpath.monitor.inventory.steps import Step
@@ -59,6 +60,7 @@ class Watch:
             self._host = Host(secret or secrets.token_bytes(32))
             self.accounting = Accounting()
             self.identification = Identification(self._host)
+            self.exclusion = Exclusion(self.probes)
             self.inventory = Inventory(self.identification, boot_time())
             self._resources = stack.pop_all()
 
@@ -79,7 +81,9 @@ class Watch:
         """The slow half of `read`. It changes nothing that the other methods show."""
         reading = self.probes.read()
         reading = batcher.pass_on(reading) if batcher else reading
-        return self.identification.let_in(reading, self.inventory.processes)
+        known = self.inventory.processes
+        reading = self.identification.let_in(reading, known)
+        return self.exclusion.sift(reading, self.identification.identities, known)
 
     def file(self, reading: Reading) -> Step:
         self.inventory.file(self.profiler.collect())

@@ -233,6 +233,7 @@ class Limits:
     start_files: int = 4096  # between two readings
     members: int = 32768
     cgroups: int = 64
+    exclusions: int = 4096  # running programs; one that is pushed out is excluded anew
     in_flight: int = 16384  # calls under way, on the kprobe engine
     signals: int = 1024  # processes that were told to reload since the last reading
     streams: int = 16384  # io_uring requests that take provided buffers, or send a message

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
@@ -18,7 +19,7 @@ from fastpath.probes.features import Features, detect
 from fastpath.probes.library import load_bcc, release_compiler_memory
 from fastpath.probes.programs import RejectedError
 from fastpath.probes.reader import Reader
-from fastpath.probes.readings import Reading, Runs
+from fastpath.probes.readings import Reading, Runs, Task
 from fastpath.probes.scope import Filter, Scope
 from fastpath.probes.sends import Sends
 from fastpath.probes.tables import Table
@@ -107,6 +108,15 @@ class Probes:
         self._filter.leave_out(pid)
         self._reader.forget(pid)
 
+    def exclude(self, tasks: Collection[Task]) -> None:
+        """Leave out these tasks, and those of their forks that go by the same name."""
+        for task in tasks:
+            self._filter.exclude(task)
+        self._reader.forget_tasks(task.serial for task in tasks)
+
+    def forget_exclusions(self) -> None:
+        self._filter.forget_exclusions()
+
     def may_watch(self, pid: int) -> bool:
         """False if the scope's PIDs rule the process out. Its cgroup is not considered."""
         return self._filter.may_watch(pid)
@@ -186,6 +196,7 @@ class Probes:
             stack.callback(self._engine.close)
             self._engine.follow_processes(self.scope)
             self._filter = Filter(self._build.module, self.scope)
+            stack.callback(self._filter.close)
             for pid in self.scope.pids:
                 self._filter.watch(pid)
             unseen = [] if self._engine.sees_earlier_calls else sends.under_way()

@@ -7,7 +7,7 @@ import ctypes
 import heapq
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from operator import sub
 from typing import Any
@@ -123,8 +123,11 @@ class Reader:
         """Drop the record of a process that has just been left out."""
         for record in self._records.touched(clear=False):
             self._known(record)
-        for serial, seen in self._seen.items():
-            if seen.pid == pid:
+        self.forget_tasks(serial for serial, seen in self._seen.items() if seen.pid == pid)
+
+    def forget_tasks(self, serials: Iterable[int]) -> None:
+        for serial in serials:
+            if seen := self._seen.get(serial):
                 seen.left_out = True
                 self._disown(serial)
 

@@ -1,6 +1,7 @@
 """Which processes are watched, and keeping the kernel's filter in step with that."""
 
 import contextlib
+import mmap
 import os
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,7 +11,8 @@ from typing import Any
 
 from fastpath.probes.abi import CGROUP_PATH_BYTES, Member
 from fastpath.probes.errors import ProbeError
-from fastpath.probes.tables import Table
+from fastpath.probes.readings import Task
+from fastpath.probes.tables import Mapped, Table
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class Filter:
         self._members = Table(module, "members")
         self._roots = Table(module, "cgroup_roots")
         self._verdicts = Table(module, "cgroup_verdicts")
+        self._exclusions = Table(module, "exclusions")
+        self._shortcuts = Mapped(module, "shortcuts")
+        self._marks: mmap.mmap | None = None  # the shortcuts, once anything has been excluded
         self._folders = dict(_locate(path) for path in scope.cgroups)
         paths = Table(module, "cgroup_paths")
         if len(self._folders) > paths.limit:
@@ -56,6 +61,19 @@ class Filter:
     def leave_out(self, pid: int) -> None:
         """Leave out a process, and the children that it starts from now on."""
         self._members.put(pid, Member.LEFT_OUT)
+
+    def exclude(self, task: Task) -> None:
+        """Leave out its program: whatever has its image, its cgroup and its name."""
+        self._marks = self._marks or self._shortcuts.map(0, self._shortcuts.limit)
+        program = self._exclusions.Key(task.image, task.cgroup, task.comm.encode()[:15])
+        self._exclusions.put(program, 1)
+
+    def forget_exclusions(self) -> None:
+        self._exclusions.drain()
+        self.refresh()
+
+    def close(self) -> None:
+        self._shortcuts.close()
 
     def watch(self, pid: int) -> None:
         """Watch a process and its descendants. The fork probe must be attached already."""
@@ -76,7 +94,9 @@ class Filter:
         return self._scope.whole_host or bool(self._scope.cgroups)
 
     def refresh(self) -> None:
-        """The mkdir probe knows paths from the host's root, which a container may not see."""
+        if self._marks:  # an excluded process may have taken another name or cgroup since
+            self._marks[:] = bytes(len(self._marks))
+        # The mkdir probe knows paths from the host's root, which a container may not see.
         for folder in self._folders.values():
             with contextlib.suppress(OSError):
                 cgroup = folder.stat().st_ino

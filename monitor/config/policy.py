@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from fastpath.monitor.config.globs import any_matches
 from fastpath.monitor.config.settings import NEW_COPIER_SHARE, Settings, Thresholds
 from fastpath.monitor.records import FlowKey, Service
 
@@ -41,10 +42,8 @@ class Policy(NamedTuple):
 
 def policy_for(settings: Settings, service: Service, key: FlowKey) -> Policy:
     """Every rule that matches applies; a later one overrides an earlier one."""
-    policy = Policy(
-        settings.detection,
-    )
     names = [name for name in (service.name, service.unit, service.workload) if name]
+    policy = Policy(settings.detection, any(any_matches(glob, names) for glob in settings.exclude))
     for number, rule in enumerate(settings.rules, 1):
         if rule.matches(names, *key):
             expires = rule.expires.timestamp() if rule.accept and rule.expires else 0.0

@@ -99,6 +99,8 @@ class Settings(_Table, frozen=True, kw_only=True):
     engine: Literal["auto", "fexit", "tracepoint", "kprobe"] = "auto"
     pids: tuple[Annotated[int, Meta(ge=1)], ...] = ()
     cgroups: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()  # globs, as in a rule, of what the probes leave alone
+    max_overhead: Share | None = None  # of a busy service's CPU time, that the probes may add
     host: str | None = None  # the `host` label; the machine's name by default
     labels: dict[str, str] = {}
     runbook_url: str | None = None

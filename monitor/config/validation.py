@@ -19,7 +19,8 @@ MAX_RECEIVERS = 16
 MAX_RULES = 1000
 MAX_LABELS = 32
 MAX_HEADERS = 32
-MAX_SERVICES = 256  # globs of one receiver
+MAX_SERVICES = 256  # globs of one receiver, or of `exclude`
+MAX_OVERHEAD = 0.5  # from here on, a number was more likely meant as a percentage
 OWN_LABELS = (
     "alertname",
     "service_name",
@@ -106,8 +107,10 @@ def check_value(key: str, value: Any, name: str) -> None:
             )
         case "headers" if not value.isascii():
             raise SettingError(f"{name} must be ASCII", "encode it as the receiver expects.")
-        case "services" if len(value) > MAX_SERVICES:
+        case "services" | "exclude" if len(value) > MAX_SERVICES:
             raise SettingError(f"{name} has more than {MAX_SERVICES} globs", "use wider ones.")
+        case "max_overhead" if value >= MAX_OVERHEAD:
+            raise SettingError(f"{name} is {value:.0%}, which caps nothing", 'write it as "2%".')
         case _ if key.endswith("_env") and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value):
             raise SettingError(
                 f"{name} must be the name of a variable", 'write it as "HOOK_URL", without a $.'

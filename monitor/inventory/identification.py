@@ -22,7 +22,7 @@ class Identification:
         self._host = host
         self._lookups = Lookups()
         self._session_ports = SessionPorts()
-        self._identities: dict[object, Identity] = {}
+        self.identities: dict[Task, Identity] = {}  # found in this reading
         self._running: dict[Origin, bool] = {}  # in this reading
         self._held: dict[int, tuple[Activity, float]] = {}
         self.overdue: list[int] = []  # the PIDs of those that have been held for some time
@@ -44,21 +44,20 @@ class Identification:
                 passed.append(activity)
             else:
                 self._held[serial] = activity, now
-        self._identities = {
-            **self._lookups.run(
-                Lookup(a.task, a.task.uid, partial(self._host.identify, a.task, a.exited, now))
-                for a, _ in self._held.values()
-            )
-        }
+        found = self._lookups.run(
+            Lookup(a.task, a.task.uid, partial(self._host.identify, a.task, a.exited, now))
+            for a, _ in self._held.values()
+        )
+        self.identities = {a.task: found[a.task] for a, _ in self._held.values() if a.task in found}
         for serial, (activity, _) in list(self._held.items()):
-            if identity := self._identities.get(activity.task):
+            if identity := self.identities.get(activity.task):
                 self._session_ports.relabel(activity, identity.master_ports)
                 passed.append(self._held.pop(serial)[0])
         self.overdue = [a.task.pid for a, at in self._held.values() if now - at >= LATE_SECONDS]
         return structs.replace(reading, activities=passed)
 
     def identify(self, task: Task, exited: bool, now: float) -> Identity:
-        return self._identities[task]
+        return self.identities[task]
 
     def is_running(self, origin: Origin) -> bool:
         if origin not in self._running:

@@ -10,11 +10,18 @@
 #define SHORTCUTS      (1 << 16)
 
 /* A record's slot by the low bits of its tgid. It is only a hint, which spares the hash map. */
-BPF_ARRAY(shortcuts, u32, SHORTCUTS);
+BPF_F_TABLE("array", u32, u64, shortcuts, SHORTCUTS, BPF_F_MMAPABLE);
 
-static __always_inline u64 exe_file(u64 task)
+/* In a slot's place, until the process execs or exits, or the reader wipes the shortcuts. */
+#define excluded_mark(tgid) ((tgid) | 1U << 31)
+
+static __always_inline void set_shortcut(u32 tgid, u32 value)
 {
-	return follow(follow(task, task_struct__mm), mm_struct__exe_file);
+	u32 index = tgid % SHORTCUTS;
+	u64 *shortcut = shortcuts.lookup(&index);
+
+	if (shortcut)
+		*shortcut = value;
 }
 
 /* Each exec opens the executable anew, while fork shares the open file. */
@@ -54,8 +61,7 @@ static __always_inline void introduce(struct process *process, u64 task)
 	u64 dentry = follow(exe + file__f_path, path__dentry);
 	u64 origin = find_origin(leader, exe);
 
-	/* The open file's address can be reused, so the randomised stack is mixed in. */
-	process->image = exe ^ follow(follow(task, task_struct__mm), mm_struct__start_stack) << 16;
+	process->image = image_of(task);
 	process->started_ns = follow(leader, task_struct__start_boottime);
 	process->origin_started_ns = follow(origin, task_struct__start_boottime);
 	process->origin_pid = visible_pid(origin);
@@ -122,8 +128,14 @@ static __always_inline bool enrol(u64 task, u32 tgid, u64 key)
 #ifdef PID_NAMESPACE
 	pid = visible_pid(task);
 #endif
+	if (!in_scope(task, pid))
+		return false;
+	if (is_excluded(task)) {
+		set_shortcut(tgid, excluded_mark(tgid));
+		return false;
+	}
 	/* A request may complete as its process exits, when nothing is left to end the record. */
-	if (!in_scope(task, pid) || !live_threads(task) || !(board = the_board()) ||
+	if (!live_threads(task) || !(board = the_board()) ||
 	    !(process = vacant_record(owner_of(uid_of(task)))))
 		return false;
 
@@ -144,13 +156,13 @@ static __always_inline bool enrol(u64 task, u32 tgid, u64 key)
 /* The calling process's record, or NULL. Only the first look of a call need be `enrolling`. */
 static __always_inline struct process *current_process(u32 tgid, bool enrolling)
 {
-	u32 index = tgid % SHORTCUTS, *shortcut = shortcuts.lookup(&index), *slot;
+	u32 index = tgid % SHORTCUTS, *slot;
+	u64 *shortcut = shortcuts.lookup(&index);
 	struct process *process;
 	u64 task, key;
 
-	if (!shortcut)
+	if (!shortcut || (index = *shortcut) == excluded_mark(tgid))
 		return NULL;
-	index = *shortcut;
 	process = processes.lookup(&index);
 	if (process && process->tgid == tgid)
 		return process;
@@ -174,6 +186,7 @@ static __always_inline void retire(u64 task, u64 execs_ago)
 	struct process *process;
 	struct board *board;
 
+	set_shortcut(key, 0);
 	if (!found)
 		return;
 	slot = *found;

@@ -69,6 +69,35 @@ static __always_inline bool in_scope(u64 task, u32 pid)
 	return WHOLE_HOST || (BY_CGROUP && under_watched_cgroup(task));
 }
 
+/* What a name is made from. So an excluded program's forks are left too, until they exec. */
+struct program {
+	u64 image;
+	u64 cgroup;
+	char comm[16];
+};
+
+BPF_TABLE("lru_hash", struct program, u32, exclusions, MAX_EXCLUSIONS);
+
+static __always_inline u64 exe_file(u64 task)
+{
+	return follow(follow(task, task_struct__mm), mm_struct__exe_file);
+}
+
+/* The open file's address can be reused, so the randomised stack is mixed in. */
+static __always_inline u64 image_of(u64 task)
+{
+	return exe_file(task) ^ follow(follow(task, task_struct__mm), mm_struct__start_stack) << 16;
+}
+
+static __always_inline bool is_excluded(u64 task)
+{
+	struct program program = { .image = image_of(task), .cgroup = cgroup_id(cgroup_of(task)) };
+
+	read_string(program.comm, sizeof(program.comm),
+		    follow(task, task_struct__group_leader) + task_struct__comm);
+	return exclusions.lookup(&program);
+}
+
 /* Runs before the child's first instruction, so no descendant is ever missed. */
 int on_fork(struct bpf_raw_tracepoint_args *ctx)
 {

@@ -38,6 +38,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_scope(parser)
     add_engine(parser, default=None)
     add = parser.add_argument
+    add(
+        "--exclude",
+        action="append",
+        metavar="GLOB",
+        help="leave this program, unit or workload alone; may be repeated",
+    )
+    add(
+        "--max-overhead",
+        metavar="PERCENT",
+        help="add at most this, such as 2%%, to a busy service's CPU time, by sampling if need be",
+    )
     add("--listen", metavar="HOST:PORT", help=f"for the dashboard; {Dashboard().listen} by default")
     add("--state-dir", metavar="DIR", help=f"for the database; {DEFAULT_STATE_DIR} by default")
     add(
@@ -91,6 +102,8 @@ def _load(args: argparse.Namespace) -> tuple[Settings, bytes | None, files.Files
     overrides = {
         "pids": args.pid,
         "cgroups": args.cgroup,
+        "exclude": args.exclude,
+        "max_overhead": args.max_overhead,
         "engine": args.engine,
         "state_dir": _absolute(args.state_dir),
         "host": args.host,
