@@ -1,4 +1,4 @@
-"""The constants of detection. The baselines have their own. docs/detection.md explains each."""
+"""The constants of detection. The baselines have their own. docs/alerts.md explains the rule."""
 
 LONE_READING_EVIDENCE = 16  # times `evidence_mib`, for one reading to be enough
 DEVIATIONS = 2  # by which a source's ratio may stray from its own mean

@@ -50,8 +50,10 @@ def test_helm_finds_no_fault(plane):
 
 
 def test_the_manuals_commands_install_it(plane, tmp_path):
-    manual = (ROOT / "docs" / "kubernetes.md").read_text()
-    commands, values = re.search(r"```sh\n(.*?)```.*?```yaml\n(.*?)```", manual, re.DOTALL).groups()
+    manual = (ROOT / "docs" / "fleet.md").read_text()
+    blocks = re.findall(r"```sh\n(.*?)```", manual, re.DOTALL)
+    commands = "".join(block for block in blocks if "helm upgrade" in block)
+    [values] = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "values.yaml").write_text(values)
     (tmp_path / "webhook.url").write_text("http://127.0.0.1:5001/\n")
     (tmp_path / "deploy").symlink_to(ROOT / "deploy")

@@ -30,7 +30,7 @@ from fastpath.web.tokens import Tokens
 from tests.support.programs import ROOT
 
 HERE = Path(__file__).parent
-PAGE = ROOT / "docs" / "python.md"
+PAGE = ROOT / "docs" / "api.md"
 # What commands print with --json, where that is not an answer of the API.
 RESULTS = {"bench": BenchRun, "check": CheckResult, "doctor": Check, "explain": Explanation}
 

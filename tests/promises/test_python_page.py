@@ -1,4 +1,4 @@
-"""What docs/python.md says is true."""
+"""What docs/api.md says of Python is true."""
 
 import re
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 
 from tests.promises import surface
 
-WATCH, OUTPUT, _ = re.findall(r"```\w+\n(.*?)```", surface.PAGE.read_text(), re.DOTALL)
+WATCH, OUTPUT, _ = re.findall(r"```(?:python|text)\n(.*?)```", surface.PAGE.read_text(), re.DOTALL)
 
 
 @pytest.mark.kernel
