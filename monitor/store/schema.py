@@ -33,6 +33,10 @@ RECORDS = (
     -- Versions that wait for a deployment, by the word for its service.
     CREATE TABLE marks (id TEXT PRIMARY KEY, body TEXT NOT NULL);
     """,
+    """
+    -- No table changes. Earlier releases cannot decode a baseline that has a null spread, so they
+    -- need a backup to go back to.
+    """,
 )
 
 HISTORY = (

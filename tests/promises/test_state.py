@@ -64,6 +64,14 @@ def test_the_history_is_whole(release, tmp_path):
         assert store.notices == []
 
 
+def test_there_is_a_backup_to_go_back_to(release, tmp_path):
+    Store(tmp_path / "state", 500 * MIB).close()
+    assert sorted(path.stem for path in tmp_path.glob("state/*.backup-v*")) == [
+        "fastpath.db",
+        "history.db",
+    ]
+
+
 @pytest.mark.kernel
 def test_a_daemon_carries_on_from_it(release, tmp_path):
     token = (tmp_path / "state" / "admin.token").read_text().strip()
