@@ -20,6 +20,7 @@ from tests.kubernetes.operated import OperatedPrometheus
 from tests.support import packages
 from tests.support.programs import MIB, Children, build_go
 from tests.support.receiver import Receiver
+from tests.support.ticks import charged_seconds
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.timeout(3000)]
 
@@ -189,6 +190,14 @@ def test_the_workload_is_confined_by_apparmor_and_the_monitor_is_not(cluster):
         f"cat /proc/$(busybox pidof files)/attr/current /proc/{pid}/attr/current"
     )
     assert profiles.splitlines() == ["cri-containerd.apparmor.d (enforce)", "unconfined"]
+
+
+def test_the_pod_has_a_cpu_clock(cluster):
+    def charged():
+        details = (cluster.api(f"services/{service['id']}") for service in cluster.services())
+        return any(charged_seconds(d) for each in details for d in each.get("deployments", ()))
+
+    cluster.node.wait_for(charged, "a tick", 300)
 
 
 def test_commands_work_in_the_pod(cluster):

@@ -161,6 +161,10 @@ def test_it_names_the_unit_and_the_culprit_of_a_regression(deb):
     assert deb["culprit"] == "main.(*countingReader).Read"
 
 
+def test_it_has_a_cpu_clock(deb):
+    assert deb["charged"] > 0
+
+
 def test_only_the_collector_holds_capabilities(deb):
     held = {
         name: {int(status[kind], 16) for kind in ("CapPrm", "CapEff", "CapAmb", "CapInh")}

@@ -6,6 +6,9 @@ import sys
 from collections import Counter
 from unittest import mock
 
+import msgspec
+
+from fastpath.monitor.records.costs import Costs
 from fastpath.probes import clock
 from fastpath.probes.errors import EngineError
 from tests.support.programs import PROGRAMS
@@ -35,4 +38,11 @@ def shares_of_ticks(probes, kind, run, folder):
     for tally in activity.tallies:
         for sample in tally.ticked:
             seconds[f"/*{sample.ending}"] += sample.weight * activity.tick_seconds
+    del seconds["/*.pyc"]  # Python's start, which in a guest takes as long as the work
     return {ending: spent / (2 * 17 * 0.0193) for ending, spent in seconds.items()}
+
+
+def charged_seconds(deployment):
+    """What a daemon's clock has charged to the transfers of a deployment, as the API gives it."""
+    periods = msgspec.convert(deployment["costs"] or {}, Costs).periods
+    return sum(each.cost.seconds for p in periods if p.tick_seconds for each in p.costs)

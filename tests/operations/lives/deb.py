@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.operations.lives import host
 from tests.operations.lives.host import CONFIG, STATE, attempt, run, succeed, unit, wait_for
 from tests.support.programs import PROGRAMS
+from tests.support.ticks import charged_seconds
 
 OPEN_FOLDERS = ("/srv/open", "/etc/open", "/home/open")
 
@@ -31,6 +32,7 @@ def live(share, note, receiver):
     host.deploy("wrapped")
     note("firing", wait_for(lambda: receiver.alerts("firing"), "an alert"))
     note("culprit", wait_for(culprit, "the culprit"))
+    note("charged", wait_for(lambda: charged_seconds(host.shop()["deployments"][0]), "a tick"))
     note("processes", processes())
 
     run("setpriv", "--reuid=fastpath", "--regid=fastpath", "--clear-groups", *survey(STATE / "out"))
