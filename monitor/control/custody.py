@@ -59,9 +59,13 @@ def reset(collector: Collector, service: LiveService) -> str:
     collector.announce(ended)
     collector.store.save([service.record])
     sharer.publish(service)
-    where = " on every host of the shared store" if collector.settings.baseline_store else ""
     _drop_files(collector, service)
-    return f"{service.record.name} has no baseline{where}, and learns one from its next traffic"
+    done = f"{service.record.name} has no baseline, and learns one from its next traffic"
+    if not (store := sharer.status()):
+        return done
+    if store.error or store.refused:
+        return f"{done}. The other hosts may not hear of that yet; see `fastpath status`"
+    return f"{done}. The shared store repeats that on every host"
 
 
 def forget(collector: Collector, service: LiveService) -> str:

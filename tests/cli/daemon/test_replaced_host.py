@@ -129,5 +129,6 @@ def test_a_dead_store_shows_and_retiring_still_resolves_every_alert(host):
     assert daemon.wait_for_alert("stored", "resolved")["annotations"]["resolution"] == "gone"
     assert daemon.metric("baseline_store_failing").endswith(" 1.0")
     assert "baselines are not shared: cannot read" in fastpath(daemon, "status")
+    assert "may not hear of that" in fastpath(daemon, "baseline", "reset", "good")
     daemon.wait_for_readings(5)
     assert [alert for alert in daemon.client.alerts() if alert.status == "firing"] == []
