@@ -7,6 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable
+from itertools import islice
 
 from fastpath.monitor.alerts.ledger import Changes, Ledger
 from fastpath.monitor.config.settings import Settings
@@ -38,7 +39,8 @@ from fastpath.probes.reader import boot_time
 
 CULPRIT_SECONDS = 0.8
 RETIRED_SECONDS = 600  # after which a host that did not shut down is watched again
-SAVE_SECONDS = 30  # a busy deployment's figures; all else is stored as it happens
+SAVE_SECONDS = 20  # a busy deployment's figures; all else is stored as it happens
+MOST_SAVES_A_READING = 4  # of those: more than the store's budget lets it write
 
 _log = logging.getLogger(__name__)
 
@@ -80,13 +82,14 @@ class Collector:
         )
         self._save_at: dict[LiveDeployment, float] = {}
         self._read_at: float | None = None
+        self._urgent: set[int] = set()  # tasks that are not to wait for their turn in a crowd
         self._limit_cost()
         self._hide_folders()
         self._look_for_changed_files()
 
     def read(self, dropped: dict[str, int] | None = None) -> None:
         """`dropped` is what the daemon's other parts have lost."""
-        reading = self.watch.gather()
+        reading = self.watch.gather(urgent=self._urgent)
         with self.turn:
             step = self.watch.file(reading)  # accounting, and then the inventory
             self.marks.apply(step)
@@ -95,6 +98,7 @@ class Collector:
             verdicts = Verdicts() if self.is_retired else self.detector.judge(step)
             answers = self.diagnostician.explain(verdicts.regressions, step.now)
             changes = self.alerts.apply(verdicts.tracks, answers, step)
+            self._urgent = {task for each in self.detector.suspected() for task in each.calls}
             self._store(step)
             self._deliver(changes, step.wall)
             self.notifier.confirm(self.alerts.unconfirmed(step.now))
@@ -190,6 +194,13 @@ class Collector:
         with self.turn:
             self.store.save(self.records_of(list(self._save_at)))
 
+    def close(self) -> None:
+        """A last reading brings the counts that were waiting for their turn."""
+        reading = self.watch.gather()
+        with self.turn:
+            self._store(self.watch.file(reading))
+            self.flush()
+
     def _tell(self, alert: Alert) -> None:
         """From the watchdog, which must not wait for the turn."""
         self.notifier.notify([alert])
@@ -241,16 +252,16 @@ class Collector:
         if step.forgotten:
             self.store.delete(step.forgotten)
         for deployment in step.traffic:
-            if deployment not in self._save_at:
-                # Spread out, so that a thousand deployments do not fall due in one reading.
-                delay = SAVE_SECONDS * (1 + len(self._save_at) % SAVE_SECONDS / SAVE_SECONDS) / 2
-                self._save_at[deployment] = step.now + delay
-        due = {deployment for deployment, at in self._save_at.items() if at <= step.now}
+            self._save_at.setdefault(deployment, step.now + SAVE_SECONDS)
+        oldest = islice(self._save_at.items(), MOST_SAVES_A_READING)
+        due = {deployment for deployment, at in oldest if at <= step.now}
         # On a crowded host binaries become known for minutes, and each commit costs whole pages.
         self.store.save_later(self.records_of((due | step.inspected) - step.changed))
         if records := self.records_of(step.changed):
             self.store.save(records)
-        history = {s.record.id: (usage.bytes, cpu) for s, (usage, cpu) in step.usage.items()}
-        copies = {s.record.id: (u.copied, u.copy_cpu) for s, (u, _) in step.usage.items()}
-        self.store.record(step.wall, history, self._read_at and step.now - self._read_at, copies)
+        history = {s.record.id: (u.bytes, cpu) for s, (u, cpu, _) in step.usage.items()}
+        copies = {s.record.id: (u.copied, u.copy_cpu) for s, (u, _, _) in step.usage.items()}
+        spans = {s.record.id: readings for s, (_, _, readings) in step.usage.items()}
+        elapsed = self._read_at and step.now - self._read_at
+        self.store.record(step.wall, history, elapsed, copies, spans)
         self._read_at = step.now

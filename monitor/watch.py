@@ -5,6 +5,7 @@ import os
 import resource
 import secrets
 import time
+from collections.abc import Set
 
 from fastpath.monitor.accounting.accounts import Accounting
 from fastpath.monitor.accounting.batching import Batcher
@@ -77,9 +78,9 @@ class Watch:
         """A caller that reads many times a second passes a batcher, drained for the last."""
         return self.file(self.gather(batcher))
 
-    def gather(self, batcher: Batcher | None = None) -> Reading:
+    def gather(self, batcher: Batcher | None = None, urgent: Set[int] | None = None) -> Reading:
         """The slow half of `read`. It changes nothing that the other methods show."""
-        reading = self.probes.read()
+        reading = self.probes.read(urgent)
         reading = batcher.pass_on(reading) if batcher else reading
         known = self.inventory.processes
         reading = self.identification.let_in(reading, known)

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
@@ -90,10 +90,10 @@ class Probes:
     def clock(self) -> Clock:
         return self._reader.clock
 
-    def read(self) -> Reading:
-        """What happened since the last call."""
+    def read(self, urgent: Set[int] | None = None) -> Reading:
+        """What happened since the last call. With `urgent` serials, others may wait their turn."""
         self._filter.refresh()
-        return self._reader.read()
+        return self._reader.read(urgent)
 
     def note_files_since(self, time: float | None) -> None:
         """Report the files changed after this Unix time that programs start with, or none."""

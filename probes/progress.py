@@ -59,6 +59,11 @@ class Advances:
     def __len__(self) -> int:
         return len(self._open)
 
+    @property
+    def tasks(self) -> set[int]:
+        """Those with a call that is under way, or whose result is awaited."""
+        return {serial for serial, _, _ in self._open} | self._due.keys()
+
     def start_from(self, sends: Iterable[Send], unseen: Iterable[Send] = ()) -> None:
         """Leaves out what calls have delivered so far. No probe will see `unseen` return."""
         no_result = {send[:3] for send in unseen}

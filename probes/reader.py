@@ -7,7 +7,7 @@ import ctypes
 import heapq
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Set
 from dataclasses import dataclass
 from operator import sub
 from typing import Any
@@ -17,12 +17,13 @@ from fastpath.probes.board import Board
 from fastpath.probes.clock import Clock
 from fastpath.probes.compiler import Build
 from fastpath.probes.processes import Records
-from fastpath.probes.readings import Activity, Reading, Signal, Task, TlsSign
+from fastpath.probes.readings import Activity, Reading, Signal, StackSample, Task, TlsSign
 from fastpath.probes.sends import Sends
 from fastpath.probes.stacks import stack_sample
 from fastpath.probes.start_files import StartFiles
 from fastpath.probes.tables import Table
 from fastpath.probes.tallies import Addition, Tallies, prevailing
+from fastpath.probes.turns import Turns
 
 _ENDED = int(State.ENDED)
 _NS = 1e9
@@ -65,6 +66,8 @@ class Reader:
         self._tallies = Tallies(module, self._board)
         self._stacks = Table(module, "stacks")
         self._start_files = StartFiles(module, self._board)
+        self._sampled: dict[int, list[StackSample]] = defaultdict(list)  # by serial
+        self._turns = Turns()
         self._signals = Table(module, "signals")
         layout = self._records.layout
         self._identity = slice(layout.serial.offset, layout.owner.offset)
@@ -74,35 +77,46 @@ class Reader:
         self._rota: deque[int] = deque()
         self.usage: dict[str, tuple[int, int]] = {}
 
-    def read(self) -> Reading:
+    def read(self, urgent: Set[int] | None = None) -> Reading:
         now = boot_time()
         # In this order: the tallies and stacks of a record that has ended are final.
         records = {record.serial: record for record in self._records.touched()}
         ended = {serial for serial, record in records.items() if record.state == _ENDED}
         ended.update(s for s, at in self._disowned.items() if now - at >= GRACE_SECONDS)
-        additions, stacks = defaultdict(list), defaultdict(list)
         # A stack never comes before its bytes, without which its process would not be listed.
         for key, taken in self._drain(self._stacks, Pool.STACKS):
-            stacks[key.serial].append(stack_sample(key, taken))
-        for addition in self._tallies.read():
-            additions[addition.serial].append(addition)
-        sending = self._sends.count(additions, now)
-        working = self._working_unheard(records.keys())
-        for serial in (additions.keys() | stacks.keys() | ended | working) - records.keys():
-            record = self._records.copy(serial & SLOT_MASK)
-            if record.serial == serial and record.state:
-                records[serial] = record
-
+            self._sampled[key.serial].append(stack_sample(key, taken))
+        self._tallies.collect()
+        progress = self._sends.look(now)
         self._start_files.collect(lambda: {seen.image for seen in self._seen.values()})
+        # Last, so that a new worker never comes before the signal that it answers.
+        signals = self._read_signals()
+
+        pending = self._tallies.pending
+        heard = ended.union(records, pending, self._sampled, progress, self._turns.waiting)
+        heard |= self._working_unheard(heard)
+        if urgent is not None:
+            urgent = ended.union(urgent, self._sends.advances.tasks)
+        due = self._turns.due(heard, pending, urgent)
+        additions = {serial: self._tallies.take(serial) for serial in due if serial in pending}
+        self._sends.amend(additions, progress, now)
+
         activities = []
-        for serial, record in records.items():
-            if found := self._compare(record, serial in ended, additions.get(serial), now):
-                found.stacks, found.sending = stacks.get(serial, []), serial in sending
+        for serial, readings in due.items():
+            if serial not in records:
+                records[serial] = self._records.copy(serial & SLOT_MASK)
+            record, stacks = records[serial], self._sampled.pop(serial, [])
+            if record.serial != serial or not record.state:
+                self._turns.forget(serial)
+            elif found := self._compare(record, serial in ended, additions.get(serial), now):
+                found.stacks, found.readings = stacks, readings
+                found.sending = serial in progress and progress[serial].sending
                 found.start_files = self._start_files.take(found.task)
                 activities.append(found)
         for serial in ended:
             self._records.free(serial, records[serial].owner)
             self._disowned.pop(serial, None)
+            self._turns.forget(serial)
             del self._seen[serial]
         self._reclaim(now)
 
@@ -112,9 +126,7 @@ class Reader:
         self.usage["tallies"] = self._tallies.usage
         self.usage["sources"] = self._tallies.sources.usage
         self.usage["start_files"] = self._start_files.usage
-        # Last, so that a new worker never comes before the signal that it answers.
-        signals = self._drain(self._signals, Pool.SIGNALS)
-        return Reading(now, activities, [Signal(s.pid, s.number, at / _NS) for s, at in signals])
+        return Reading(now, activities, signals)
 
     def note_files_since(self, time: float | None) -> None:
         self._board.note_files_since(0 if time is None else max(time, 1))
@@ -141,6 +153,15 @@ class Reader:
         self._board.reset(pool)
         self.usage[table.name] = (len(keys), table.limit)
         return list(zip(keys, values, strict=True))
+
+    def _read_signals(self) -> list[Signal]:
+        """A task that may have been told to reload is as good as new."""
+        drained = self._drain(self._signals, Pool.SIGNALS)
+        told = {signal.pid for signal, _ in drained}
+        for serial, seen in self._seen.items() if told else ():
+            if seen.pid in told:
+                self._turns.forget(serial)
+        return [Signal(signal.pid, signal.number, at / _NS) for signal, at in drained]
 
     def _known(self, record: Any) -> _Seen:
         if (seen := self._seen.get(record.serial)) is None:
@@ -172,7 +193,7 @@ class Reader:
         if (identity := hash(raw[self._identity])) != seen.identity or not seen.task:
             seen.task, seen.identity = _task(record), identity
         signs: Counter[TlsSign] | None = None
-        for _, tally, sign in additions:
+        for tally, sign in additions:
             if sign:
                 signs = signs or Counter()
                 signs[sign] += tally.bytes
@@ -181,7 +202,7 @@ class Reader:
             seen.task,
             exited,
             (after - before) / _NS if known else None,  # type: ignore[operator]
-            [t for _, t, _ in additions if t.calls or t.bytes or t.read or t.reclaimed],
+            [t for t, _ in additions if t.calls or t.bytes or t.read or t.reclaimed],
             bulk_files,
             bulk_sockets,
             turns,

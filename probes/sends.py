@@ -12,7 +12,7 @@ from fastpath.probes.btf import Types
 from fastpath.probes.compiler import Build
 from fastpath.probes.errors import ProbeError
 from fastpath.probes.programs import ProgramType
-from fastpath.probes.progress import Advances, Send
+from fastpath.probes.progress import Advances, Progress, Send
 from fastpath.probes.readings import Tally
 from fastpath.probes.sources import file_sample
 from fastpath.probes.tallies import Addition
@@ -47,18 +47,22 @@ class Sends:
         records = (layout * (len(raw) // ctypes.sizeof(layout))).from_buffer_copy(raw)
         return [_send(record, self.pages_fall_short) for record in records]
 
-    def count(self, additions: dict[int, list[Addition]], now: float) -> set[int]:
-        """Amends what was just read, by serial. Returns the tasks that are inside a long call."""
-        progress = {}
-        if self.advances or now >= self._next_look:
-            before = time.thread_time()
-            sends = self.under_way()
-            self._next_look = now + (time.thread_time() - before) / CPU_SHARE
-            progress = self.advances.advance(sends, now)
+    def look(self, now: float) -> dict[int, Progress]:
+        """By serial, and after the tallies are read."""
+        if not self.advances and now < self._next_look:
+            return {}
+        before = time.thread_time()
+        sends = self.under_way()
+        self._next_look = now + (time.thread_time() - before) / CPU_SHARE
+        return self.advances.advance(sends, now)
+
+    def amend(
+        self, additions: dict[int, list[Addition]], progress: dict[int, Progress], now: float
+    ) -> None:
+        """Takes off what ended calls had advanced, and adds the progress of the others."""
         self.advances.deduct(lambda serial: (a.tally for a in additions.get(serial, ())), now)
         for serial, (tallies, _) in progress.items():
-            additions.setdefault(serial, []).extend(Addition(serial, t, None) for t in tallies)
-        return {serial for serial, (_, sending) in progress.items() if sending}
+            additions.setdefault(serial, []).extend(Addition(tally, None) for tally in tallies)
 
     def close(self) -> None:
         if self._link is not None:

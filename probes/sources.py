@@ -75,26 +75,40 @@ class Sources:
         self._early, self._fresh = self._fresh, fresh
         self._given_before, self._given = self._given, {}
 
-    def attach(self, tally: Tally, key: bytes, unnamed: int) -> None:
-        """`key` is the tally's and its half's. `unnamed` is the weight of its lost samples."""
+    def attach(self, tally: Tally, key: bytes, added: int, unnamed: int) -> None:
+        """`key` is the tally's and its half's. `unnamed` of the weight `added` has no sample."""
         found = self._take(key + b"\0")
         if tally.sending or tally.working:
-            tally.ticked = self._take(key + b"\0" + _TICKS)
+            tally.ticked += self._take(key + b"\0" + _TICKS)
         if hints := self._take(key + b"\1"):
-            tally.read_elsewhere = hints
+            tally.read_elsewhere += hints
             weight, samples = sum(h.weight for h in hints), sum(h.samples for h in hints)
             found.append(SourceSample(None, weight=weight, samples=samples))
         if unnamed:
             found += _unknown(tally, unnamed)
         if found:
-            tally.sources = self._given[key] = found
+            self._given[key] = found
         elif before := self._given_before.get(key):
             # Its bytes came as the last reading was made, and that one's samples stood for them.
-            tally.sources = _repeated(before, max(tally.bytes, tally.read))
+            found = _repeated(before, added)
+        tally.sources += found
 
     def _take(self, key: bytes) -> list[SourceSample]:
         found = self._fresh.pop(key, [])
         return found + self._early[key] if key in self._early else found
+
+
+def pooled(samples: list[SourceSample]) -> list[SourceSample]:
+    """One for each source. The first of each takes in the others."""
+    if len(samples) < 2:
+        return samples
+    firsts: dict[object, SourceSample] = {}
+    for sample in samples:
+        first = firsts.setdefault((sample.folders, sample.ending, sample.upstream), sample)
+        if first is not sample:
+            first.weight += sample.weight
+            first.samples += sample.samples
+    return list(firsts.values())
 
 
 def file_sample(name: Any, letters: bytes, weight: int) -> SourceSample:

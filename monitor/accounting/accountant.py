@@ -125,7 +125,7 @@ class Accountant:
         sockets = max(0.0, activity.bulk_socket_bytes - spent[Kind.SOCKET] * _FRAMING)
         source = Kind.FILE if files >= sockets else Kind.SOCKET
         small = source == Kind.FILE and activity.small_file_bytes > activity.bulk_file_bytes / 2
-        streaming = activity.turns >= (1 if self._streaming else _MIN_TURNS)
+        streaming = activity.turns / activity.readings >= (1 if self._streaming else _MIN_TURNS)
         reads = int(files + sockets) if streaming else 0
         self._streaming = False
 
@@ -135,7 +135,7 @@ class Accountant:
             own = [tally for tally in tallies if outlet_of(tally) == outlet]
             written -= repaid
             rebuffered = 0
-            if _may_be_fed(outlet, output, reads, written):
+            if _may_be_fed(outlet, output, reads, written, _MIN_BYTES * activity.readings):
                 rebuffered = min(written, int(reads * _FRAMING))
                 read = reads if written * _FRAMING < reads / 2 else min(reads, rebuffered)
                 reads -= read
@@ -234,11 +234,11 @@ def _share_out(output: Output, shares: Shares, weight: float, copier: CopierKey 
             portion.fast += share * weight
 
 
-def _may_be_fed(outlet: Outlet, output: Output, reads: int, written: int) -> bool:
+def _may_be_fed(outlet: Outlet, output: Output, reads: int, written: int, least: int) -> bool:
     if written * _LIKE_VOLUME >= reads:
-        return _MIN_BYTES <= written <= reads * _MAX_GROWTH
+        return least <= written <= reads * _MAX_GROWTH
     alone = outlet.to_socket and not any(usage.relayed for usage in output.usage.values())
-    return alone and _MIN_BYTES * _LIKE_VOLUME <= reads <= written * _BEST_COMPRESSION
+    return alone and least * _LIKE_VOLUME <= reads <= written * _BEST_COMPRESSION
 
 
 def _busiest_first(tallies: list[Tally]) -> list[tuple[Outlet, list[int]]]:

@@ -64,6 +64,7 @@ def merged(earlier: Activity, later: Activity) -> Activity:
         small_file_bytes=earlier.small_file_bytes + later.small_file_bytes,
         tls=later.tls or earlier.tls,
         start_files=earlier.start_files + later.start_files,
+        readings=max(earlier.readings, later.readings),
         turns=earlier.turns + later.turns,
         ticks=tuple(map(operator.add, earlier.ticks, later.ticks)),
     )

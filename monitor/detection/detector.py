@@ -65,6 +65,9 @@ class Detector:
             self._sweep()
         return verdicts
 
+    def suspected(self) -> set[LiveDeployment]:
+        return {track.deployment for track in self._suspected}
+
     def health_of(self, deployment: LiveDeployment) -> Literal["suspect", "good", "unknown"]:
         """How it compares with the baselines that were there before it."""
         tracks = self.watchlist.tracks(deployment)

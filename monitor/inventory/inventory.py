@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from fastpath.monitor.accounting.accountant import flows_of
 from fastpath.monitor.accounting.accounts import Account, Accounts
-from fastpath.monitor.accounting.usage import Usage, total
+from fastpath.monitor.accounting.usage import total
 from fastpath.monitor.host.identity import Identifier
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.generations import note_changes
@@ -16,7 +16,7 @@ from fastpath.monitor.inventory.placement import Placement
 from fastpath.monitor.inventory.processes import LiveProcess
 from fastpath.monitor.inventory.service_table import ServiceTable
 from fastpath.monitor.inventory.services import LiveService, was_fast
-from fastpath.monitor.inventory.steps import Step
+from fastpath.monitor.inventory.steps import Spent, Step
 from fastpath.monitor.inventory.window import WINDOW_READINGS, Window
 from fastpath.monitor.records import Deployment, Service
 from fastpath.monitor.symbols.profiler import Answer, Recognised, Resolved
@@ -117,9 +117,12 @@ class Inventory:
 
     def _count_usage(self, process: LiveProcess, account: Account, step: Step) -> None:
         activity, outputs, usage, cpu_seconds = account
-        summed, cpu = step.usage.get(process.service) or (Usage(), 0.0)
-        summed.add(usage)
-        step.usage[process.service] = summed, cpu + cpu_seconds
+        spent = Spent(usage, cpu_seconds, activity.readings)
+        if others := step.usage.get(process.service):
+            others.usage.add(usage)
+            readings = min(others.readings, spent.readings)
+            spent = Spent(others.usage, others.cpu_seconds + cpu_seconds, readings)
+        step.usage[process.service] = spent
         since = step.wall - (step.now - self._times[-2])
         working = activity.cpu_seconds
         if working is None:  # its start is left out, so the ticks are all that is known
@@ -136,9 +139,9 @@ class Inventory:
                 service.note_traffic(deployment, flows_of(outputs), step.wall)
                 deployment.sources.add(outputs)
                 deployment.costs.add(outputs)
-        for service, (usage, seconds) in step.usage.items():
-            service.note_usage(self.readings, usage, seconds)
-        host = total(usage for usage, _ in step.usage.values())
+        for service, spent in step.usage.items():
+            service.note_usage(self.readings, *spent)
+        host = total(spent.usage for spent in step.usage.values())
         self.recent.add(self.readings, host, host.cpu_seconds)
 
     def _forget(self, step: Step) -> None:

@@ -54,7 +54,7 @@ class LiveProcess:
         self.service.read_bytes += activity.read_bytes
         self.deployment.note_activity(activity)
         if outputs:
-            self.recent.add(reading, usage, activity.cpu_seconds)
+            self.recent.add(reading, usage, activity.cpu_seconds, activity.readings)
         if usage.bounced:
             self.chunk = self.service.chunk = self.deployment.note_chunks(activity.tallies)
 

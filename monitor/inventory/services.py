@@ -1,10 +1,8 @@
 """The running state of a service."""
 
-from collections import deque
-
 from fastpath.monitor.accounting.usage import Flows, Usage
 from fastpath.monitor.inventory.deployments import LiveDeployment
-from fastpath.monitor.inventory.window import WINDOW_READINGS, Window
+from fastpath.monitor.inventory.window import Window
 from fastpath.monitor.records import Deployment, Service, Tls
 
 MAX_DEPLOYMENTS = 50
@@ -34,7 +32,6 @@ class LiveService:
         self.cpu_seconds = 0.0
         self.bounce_cpu_seconds = 0.0
         self.copy_cpu_seconds = 0.0
-        self.recent_copy_cpu: deque[tuple[int, float]] = deque(maxlen=WINDOW_READINGS)  # by reading
         self.recent = Window()
         self.chunk: int | None = None
 
@@ -85,10 +82,8 @@ class LiveService:
         if not self.record.was_fast:
             self.record.was_fast = was_fast(deployment)
 
-    def note_usage(self, reading: int, usage: Usage, cpu_seconds: float) -> None:
-        self.recent.add(reading, usage, cpu_seconds)
+    def note_usage(self, reading: int, usage: Usage, cpu_seconds: float, readings: int) -> None:
+        self.recent.add(reading, usage, cpu_seconds, readings)
         self.cpu_seconds += cpu_seconds
-        if usage.copy_cpu:
-            self.bounce_cpu_seconds += usage.bounce_cpu
-            self.copy_cpu_seconds += usage.copy_cpu
-            self.recent_copy_cpu.append((reading, usage.copy_cpu))
+        self.bounce_cpu_seconds += usage.bounce_cpu
+        self.copy_cpu_seconds += usage.copy_cpu

@@ -159,14 +159,15 @@ class Store:
         usage: Mapping[str, tuple[Bytes, float]],
         elapsed: float | None = None,
         copies: Mapping[str, tuple[int, float]] | None = None,
+        spans: Mapping[str, int] | None = None,
     ) -> None:
         """One reading's bytes and CPU seconds, by service id. Call it even when all are idle.
 
         `elapsed` is the time since the last reading, on a clock that is never set. Without it, a
         long stall cannot be told from a jump of `time`. `copies` has the weight and the CPU seconds
-        of each service's copies.
+        of each service's copies, and `spans` the seconds that its amounts cover, if more than one.
         """
-        self._recorder.record(time, usage, elapsed, copies or {})
+        self._recorder.record(time, usage, elapsed, copies or {}, spans or {})
         self.writer.release()
 
     def history(self, service_id: str | None, seconds: int, now: float) -> History:

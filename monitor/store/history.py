@@ -63,6 +63,7 @@ class Recorder:
         # Starts at random, so that an earlier run's progress is not taken for this one's.
         self._first_serial = self._serial = secrets.randbits(62)
         self._last = (-math.inf, 0)
+        self._readings = 0
         self._due = threading.Event()
         self._closing = False
         self._thread = threading.Thread(target=self._run, name="history", daemon=True)
@@ -78,19 +79,23 @@ class Recorder:
         usage: Mapping[str, tuple[Bytes, float]],
         elapsed: float | None,
         copies: Mapping[str, tuple[int, float]],
+        spans: Mapping[str, int],
     ) -> None:
-        services = {
-            service_id: _amounts(delivered, cpu_seconds, *copies.get(service_id, (0, 0.0)))
-            for service_id, (delivered, cpu_seconds) in usage.items()
-        }
-        host, packed = series.total(services.values()), msgspec.msgpack.encode(services)
+        by_span: dict[int, dict[str, Amounts]] = {1: {}}
+        for service_id, (delivered, cpu_seconds) in usage.items():
+            amounts = _amounts(delivered, cpu_seconds, *copies.get(service_id, (0, 0.0)))
+            by_span.setdefault(spans.get(service_id, 1), {})[service_id] = amounts
         with self._lock:
-            self._serial += 1
-            self._buffer.append(Second(self._serial, *self._place(time, elapsed), host, packed))
-            self._buffer_bytes += _SECOND_BYTES + len(packed)
+            first, count = self._place(time, elapsed)
+            for span, services in by_span.items():
+                host, packed = series.total(services.values()), msgspec.msgpack.encode(services)
+                self._serial += 1
+                self._buffer.append(Second(self._serial, first, count, host, packed).over(span))
+                self._buffer_bytes += _SECOND_BYTES + len(packed)
             while self._buffer_bytes > MAX_BUFFER_BYTES:
                 self.dropped["history_seconds"] += self._pop().seconds
-            if (self._serial - self._first_serial) % FLUSH_SECONDS == 0:
+            self._readings += 1
+            if self._readings % FLUSH_SECONDS == 0:
                 self._due.set()
 
     def forget(self, service_id: str) -> None:

@@ -28,6 +28,15 @@ class Second(NamedTuple):
     seconds: int  # none for a reading that came early, whose amounts join the one before
     host: Amounts
     packed: bytes  # amounts by service id; a fifth of the size of the objects
+    is_late: bool = False  # it only adds to seconds that other readings stand for
+
+    def over(self, span: int) -> "Second":
+        """For amounts that were gathered over so many readings, of which this is the last."""
+        if span == 1:
+            return self
+        return self._replace(
+            time=self.time - span + 1, seconds=self.seconds + span - 1, is_late=True
+        )
 
     def services(self) -> dict[str, Amounts]:
         return msgspec.msgpack.decode(self.packed, type=dict[str, Amounts])
@@ -47,7 +56,7 @@ class Second(NamedTuple):
             start = end
 
     def watched(self, piece: range) -> int:
-        return min(len(piece), self.seconds)
+        return 0 if self.is_late else min(len(piece), self.seconds)
 
     def share(self, amounts: Amounts, piece: range) -> Amounts:
         """Rounded so that the shares add up exactly, however the seconds are cut."""

@@ -11,7 +11,7 @@ from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.inventory import Inventory
 from fastpath.monitor.inventory.processes import LiveProcess
 from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.inventory.window import WINDOW_READINGS, Figures
+from fastpath.monitor.inventory.window import Figures
 from fastpath.monitor.records import (
     Alert,
     BlindSpot,
@@ -56,7 +56,7 @@ def host(inventory: Inventory, services: Sequence[tuple[LiveService, Figures]]) 
         ratio=whole.ratio,
         rate=whole.rate,
         bounce_cores=_sum_of_known(_bounce_cores(figures) for _, figures in services),
-        copy_cores=_sum_of_known(_copy_cores(inventory, *each) for each in services),
+        copy_cores=_sum_of_known(figures.copy_cores for _, figures in services),
         services=[],
         processes=[],
         alerts=[],
@@ -124,7 +124,7 @@ def summary(
         flows=[] if brief else service.flows.flows(service.tls),
         cpu_seconds=service.cpu_seconds,
         bounce_cpu_seconds=service.bounce_cpu_seconds,
-        copy_cores=_copy_cores(inventory, service, figures),
+        copy_cores=figures.copy_cores,
         copy_cpu_seconds=service.copy_cpu_seconds,
         opportunity=not open_alerts and is_opportunity(service),
         open_alerts=open_alerts,
@@ -149,14 +149,6 @@ def _without_tables(deployment: LiveDeployment, brief: bool) -> Deployment:
         fast_stacks=[],
         diagnosis=None,
     )
-
-
-def _copy_cores(inventory: Inventory, service: LiveService, figures: Figures) -> float | None:
-    if figures.cpu_cores is None:
-        return None
-    before = inventory.readings - WINDOW_READINGS
-    seconds = sum(spent for reading, spent in service.recent_copy_cpu if reading > before)
-    return seconds / inventory.window_seconds
 
 
 def _bounce_cores(figures: Figures) -> float | None:

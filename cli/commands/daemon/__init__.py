@@ -30,6 +30,7 @@ from fastpath.probes.scope import Scope
 
 _FIXED_AT_START = ("state_dir", "engine", "pids", "cgroups")
 _FIXED_IN_DASHBOARD = ("listen", "token_dir")
+_GC_OBJECTS = 50_000  # more than a reading makes, so that its objects are gone before a collection
 
 _log = logging.getLogger(__name__)
 
@@ -150,7 +151,7 @@ def _start(
     collector = Collector(settings, watch, store, notifier)
     collector.sharer.take_files(baselines)
     stack.callback(collector.sharer.close)
-    stack.callback(collector.flush)
+    stack.callback(collector.close)
 
     if watch.probes.fallback_reason:
         _log.warning("falling back to another engine, since %s", watch.probes.fallback_reason)
@@ -162,6 +163,7 @@ def _start(
     control.serve(Handlers(collector))
     web.wait_until_ready()
     gc.freeze()  # what start-up made is never garbage; spare each collection the walk
+    gc.set_threshold(_GC_OBJECTS, 2, 2)
     if not settings.dashboard.allow_anonymous:
         elsewhere = settings.state_dir != DEFAULT_STATE_DIR
         flag = f" --state-dir {shlex.quote(settings.state_dir)}" if elsewhere else ""

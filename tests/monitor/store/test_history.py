@@ -274,3 +274,16 @@ def test_any_span_comes_in_the_finest_steps_kept_and_shows_a_short_outage(tmp_pa
         history = store.history_between("s1", 0, now - 1)
         assert (history.start, history.step) == (T0, HOUR)
         assert [HOUR - point.seconds for point in history.points if point.seconds < HOUR] == [7] * 4
+
+
+def test_bytes_that_waited_for_their_turn_are_spread_over_their_seconds(tmp_path):
+    def points(store):
+        return [(p.bytes.fast, p.seconds) for p in store.history("s1", 60, T0 + 9).points]
+
+    with opened(tmp_path) as store:
+        for second in range(10):
+            usage = {"s1": (Bytes(fast=35), 0.0)} if second % 5 == 4 else {}
+            store.record(T0 + second, usage, spans={"s1": 5})
+        assert points(store) == [(7, 1)] * 10
+    with opened(tmp_path) as store:
+        assert points(store) == [(7, 1)] * 10
