@@ -113,7 +113,7 @@ class Collector:
             self.store.status(),
             self.notifier.status(),
             self.store.notices,
-            self.detector.unmatched_rules(),
+            self.detector.policies.unmatched_rules(),
         )
         status.baseline_store = self.sharer.status()
         status.warnings += self.sharer.warnings()

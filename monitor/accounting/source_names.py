@@ -39,9 +39,19 @@ def named(members: Groups, others: Groups, whole: float, port: int | None) -> li
     """The fewest rows that cover the members, and next to none of the others."""
     files = [g for g in members if g.kind == "file" and g.ending is not None]
     rest = [g for g in members if g.kind != "file" or g.ending is None]
-    covers = [*(_cover(files, others) if files else ()), *((_name(g), [g]) for g in rest)]
-    rows = (_row(name, groups, whole, port) for name, groups in covers)
+    parts = [*(_cover(files, others) if files else ()), *((_name(g), [g]) for g in rest)]
+    rows = (_row(name, groups, whole, port) for name, groups in parts)
     return sorted(rows, key=lambda row: -row.share)
+
+
+def covers(row: SourceShare, group: SourceGroup) -> bool:
+    """Whether the group is among those that the row names."""
+    if group.kind != "file" or group.ending is None:
+        return (group.kind, _name(group)) == (row.kind, row.name)
+    *folder, last = row.name.split("/")[1:] or [""]
+    deep_enough = len(group.path) == len(folder) or (last == "**" and len(group.path) > len(folder))
+    within = all(name in ("*", own) for name, own in zip(folder, group.path, strict=False))
+    return deep_enough and within and group.ending in row.endings
 
 
 def _cover(members: Groups, others: Groups) -> Iterator[tuple[str, Groups]]:

@@ -4,19 +4,20 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
-from fastpath.monitor.accounting.source_table import SourceTable, family_of, source_of
+from fastpath.monitor.accounting.source_names import covers
+from fastpath.monitor.accounting.source_table import SourceTable, family_of, pooled, source_of
 from fastpath.monitor.accounting.usage import Usage
 from fastpath.monitor.baselines.last_good import with_last_good
 from fastpath.monitor.baselines.lenders import moved
 from fastpath.monitor.baselines.model import TrafficModel
+from fastpath.monitor.baselines.observed import Observed
 from fastpath.monitor.baselines.places import Place
 from fastpath.monitor.baselines.releases import decision_time
 from fastpath.monitor.baselines.table import Baselines
-from fastpath.monitor.detection.evidence import Observed
 from fastpath.monitor.detection.tracks import Case
 from fastpath.monitor.errors import MonitorError
 from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.records import Baseline, Bytes, Deployment, SourceGroup
+from fastpath.monitor.records import Baseline, Bytes, Deployment, Evidence, SourceGroup
 
 MAX_UNDOABLE = 8  # acceptances on top of one another
 
@@ -39,8 +40,27 @@ def lowered(cases: list[Case]) -> Baseline:
     return structs.replace(record, proved_by=record.deployment_id, ratio=usage.ratio or 0.0)
 
 
-def of_ratio(place: Place, deployment: Deployment, ratio: float, wall: float) -> Baseline:
-    """For an alert that has had no traffic since the monitor started. The next gives it sources."""
+def lowered_by_name(
+    old: Baseline | None, place: Place, deployment: Deployment, evidence: Evidence, wall: float
+) -> Baseline:
+    """For an alert that has had no traffic since the monitor started. The next fills it in."""
+
+    def lower(group: SourceGroup) -> SourceGroup:
+        if not any(covers(row, group) for row in evidence.sources):
+            return group
+        return structs.replace(group, weight=1, ratio=0, variance=0, readings=1, accepted=True)
+
+    ratio = evidence.ratio_now or 0.0
+    if old and evidence.sources and evidence.signal == "new_copier":
+        return structs.replace(
+            old,
+            sources=[lower(group) for group in moved(old, place).sources],
+            deployment_id=deployment.id,
+            proved_by=deployment.id,
+            release=deployment.release,
+            ratio=ratio,
+            usual_ratio=ratio,
+        )
     rate = Bytes(fast=round(100 * ratio), bounced=100 - round(100 * ratio), rebuffered=1)
     return structs.replace(place.blank(deployment, wall), ratio=ratio, rate=rate, copiers=None)
 
@@ -91,7 +111,7 @@ def in_force(baselines: Iterable[Baseline]) -> set[str]:
 
 
 def _lower(old: TrafficModel, shown: Observed) -> list[SourceGroup]:
-    """What was seen is taken as it was. What was not is taken to be like its nearest neighbours."""
+    """What was seen is taken as it was. What was not is lowered if all its neighbours are."""
     seen = shown.sources.copies()
     groups = []
     for group in seen:
@@ -101,13 +121,15 @@ def _lower(old: TrafficModel, shown: Observed) -> list[SourceGroup]:
             group = structs.replace(before.own, path=group.path, weight=group.weight)
         group.accepted |= accused
         groups.append(group)
+    # What was always copied says nothing of how far the change goes.
+    witnesses = [group for group in groups if group.accepted or group.travels != "copied"]
     for group in old.sources.copies():
         if source_of(group) in shown.sources.groups:
             continue
-        kind = [other for other in groups if other.kind == group.kind]
-        family = family_of(group, kind)
-        near = old.nearest(source_of(group), family or kind, readings=1) if kind else group
-        if near.accepted and near.travels != "fast" and near.ratio < group.ratio:
+        kind = [other for other in witnesses if other.kind == group.kind]
+        nearest = old.nearest(source_of(group), family_of(group, kind) or kind, readings=1)
+        near = pooled(nearest) if nearest and all(each.accepted for each in nearest) else group
+        if near.travels != "fast" and near.ratio < group.ratio:
             group.ratio, group.variance, group.accepted = near.ratio, near.variance, True
         group.weight = 1.0
         groups.append(group)

@@ -197,14 +197,20 @@ class Ledger:
         """Lowers the baselines of only the outlets that the alert shows."""
         alert, service = opened.alert, self._services[opened.alert.service_id]
         cases: dict[Place, list[Case]] = defaultdict(list)
+        baselines = self._detector.baselines
         for track, case in opened.cases.items():
+            if track.standard not in baselines.models(service.record.id).values():
+                continue  # it was judged by a baseline that has been replaced since
             cases[track.place].append(case)
             if track.lender and track.lender.record.shared:  # so that an undoing can be shared
-                self._detector.baselines.put(moved(track.lender.stored(), track.place))
+                baselines.put(moved(track.lender.stored(), track.place))
         accepted = [acceptance.lowered(each) for each in cases.values()]
         if not accepted:
             record = (service.deployment(alert.latest_id) or service.deployments[-1]).record
-            ratio = alert.evidence.ratio_now or 0.0
-            accepted = [acceptance.of_ratio(place, record, ratio, wall) for place in opened.places]
-        acceptance.adopt(self._detector.baselines, accepted, alert.id, wall)
+            olds = baselines.of(service.record.id)
+            accepted = [
+                acceptance.lowered_by_name(olds.get(place), place, record, alert.evidence, wall)
+                for place in opened.places
+            ]
+        acceptance.adopt(baselines, accepted, alert.id, wall)
         self._detector.watchlist.start_over(service, [Place.of(each) for each in accepted])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from fastpath.monitor.accounting.source_names import covers
 from fastpath.monitor.alerts.wording import describe, take_origin
 from fastpath.monitor.baselines.places import POOL, Place
 from fastpath.monitor.config.policy import Policy
@@ -118,10 +119,12 @@ class OpenAlert:
             return
         reading = track.minimum_balance if self.minimum else track.balance
         if self.is_at(track):
+            untested = track.deployment in self._running - self._retested
+            if untested and reading.fast and self._retests(track):
+                self._recovery = Recovery()  # what came before proves nothing
+                self._retested.add(track.deployment)
             if not self._recovery.add(track, reading, policy.evidence, now):
                 self._relapse()
-            elif track.retested and reading.fast:
-                self._retested.add(track.deployment)
         elif self._may_have_moved_to(track) and reading.excess < 0:
             self._recovery.add(track, reading, policy.evidence, now)
 
@@ -152,6 +155,13 @@ class OpenAlert:
     def has_gone(self, policy: Policy, now: float) -> bool:
         """Neither the regressed deployment nor any successor has run for a long time."""
         return now - self._alive_at >= policy.thresholds.gone_seconds
+
+    def _retests(self, track: Track) -> bool:
+        """Whether its last reading had fast bytes of the source that regressed most."""
+        worst = self.alert.evidence.sources[:1]
+        fast = (group for group in track.standard.sources if group.travels != "copied")
+        named = [group for group in fast if any(covers(row, group) for row in worst)]
+        return not named or any(map(track.sightings.is_fast_now, named))
 
     def _relapse(self) -> None:
         self._recovery = Recovery()

@@ -163,7 +163,7 @@ def _is_in_range(outlet: Outlet) -> bool:
     shares = [*(n for g in groups for n in (g.ratio, g.variance)), *(c.share for c in copiers)]
     amounts = [
         *structs.astuple(outlet.rate),
-        *(n for g in groups for n in (g.weight, g.samples, g.readings, g.longest_pause)),
+        *(n for g in groups for n in (g.weight, g.samples, g.readings, g.longest_pause, g.burst)),
         *(n for copier in copiers for n in (copier.rate, copier.chunk_bytes or 0)),
         *(stack.weight for stack in outlet.stacks),
     ]

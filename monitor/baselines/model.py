@@ -1,7 +1,7 @@
 """A baseline in use: what it expects of each source. It only gets better. Pure."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from msgspec import structs
@@ -45,6 +45,9 @@ class TrafficModel:
     """`record` has what is not learned here: the last good deployment, its stacks and its cost."""
 
     def __init__(self, record: Baseline) -> None:
+        self.restore(record)
+
+    def restore(self, record: Baseline) -> None:
         self.record = record
         self.seconds = record.seconds or 1.0
         self.longest_pause = round(record.lull_seconds)
@@ -53,11 +56,6 @@ class TrafficModel:
         stored = map(structs.replace, record.sources)
         self.sources = SourceTable(stored if record.sources else self._of_totals(copiers))
         self.fast_share = self._fast_share()  # of all the outlet's bytes, when it was last stored
-
-    def knows(self, copier: CopierKey) -> bool:
-        """A chunk of 0 stands for any."""
-        known = CopierKey(copier.route, copier.how, copier.chunk)
-        return known in self.copiers or known._replace(chunk=0) in self.copiers
 
     def group(self, source: Source) -> SourceGroup | None:
         return self.sources.groups.get(self.sources.resolve(source))
@@ -73,7 +71,8 @@ class TrafficModel:
         # Where some folders go both ways, the others may only have been lucky so far.
         mixed = any(group.travels == "both" for group in family)
         needed = SETTLED_READINGS if mixed else LEAST_READINGS
-        near = own if own and own.readings >= needed else self.nearest(source, family, needed)
+        is_known = own and own.readings >= needed
+        near = own if own and is_known else pooled(self.nearest(source, family, needed))
         if own and own.travels != "fast":
             near = own if own.ratio < near.ratio else near
         elif near.travels == "fast" and near.readings < LEAST_READINGS:
@@ -82,14 +81,16 @@ class TrafficModel:
         young = sum(group.readings for group in family) < SETTLED_READINGS
         return Expectation(near.ratio, math.sqrt(variance), own, young)
 
-    def nearest(self, source: Source, groups: list[SourceGroup], readings: int) -> SourceGroup:
-        """Those of the groups that are in the deepest folder with so many readings, as one."""
+    def nearest(
+        self, source: Source, groups: list[SourceGroup], readings: int
+    ) -> list[SourceGroup]:
+        """Those of the groups that are in the deepest folder with so many readings."""
         path = self.sources.resolve(source).path
         for depth in range(len(path), 0, -1):
             within = [group for group in groups if group.path[:depth] == path[:depth]]
             if sum(group.readings for group in within) >= readings:
-                return pooled(within)
-        return pooled(groups)
+                return within
+        return groups
 
     def learn(self, lesson: Lesson, deployment: int) -> None:
         for more in lesson.groups:
@@ -105,7 +106,8 @@ class TrafficModel:
         return lesson._replace(groups=[more for more, own in known if not (own and own.accepted)])
 
     def improve(self, group: SourceGroup, ratio: float, readings: int, deployment: int) -> None:
-        group.ratio, group.variance = ratio, ratio * (1 - ratio)
+        group.variance *= (1 - ratio) / (1 - group.ratio)
+        group.ratio = ratio
         group.readings, group.longest_pause = readings, 0
         group.since, group.accepted = deployment, False
 
@@ -137,6 +139,10 @@ class TrafficModel:
     def _learn(self, more: SourceGroup, deployment: int) -> None:
         known = self.group(source_of(more))
         settled = known and known.readings >= SETTLED_READINGS
+        if more.travels != "fast":
+            more.burst = more.weight
+        if known and more.burst:
+            known.burst += (more.burst - known.burst) / min(known.readings + 1, SETTLED_READINGS)
         # A folder that differs from its many siblings gets a group of its own.
         if (
             known
@@ -167,6 +173,12 @@ class TrafficModel:
             parts.append((source, 0, copier.rate))
         groups = [group_of(s, f * self.seconds, k * self.seconds) for s, f, k in parts if f or k]
         return [structs.replace(group, readings=SETTLED_READINGS) for group in groups]
+
+
+def is_among(copier: CopierKey, known: Container[CopierKey]) -> bool:
+    """A chunk of 0 stands for any."""
+    plain = CopierKey(copier.route, copier.how, copier.chunk)
+    return plain in known or plain._replace(chunk=0) in known
 
 
 def _unsampled(route: str | None) -> Source:

@@ -60,3 +60,24 @@ def policy_for(settings: Settings, service: Service, key: FlowKey) -> Policy:
     if service.name in ONE_OFF_COMMANDS and not named:
         return policy._replace(ignore=True)
     return policy
+
+
+class Policies:
+    """Those of one set of settings, worked out once, and which of its rules have met traffic."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._known: dict[tuple[str, FlowKey], Policy] = {}
+        self.matched: set[int] = set()
+
+    def of(self, service: Service, key: FlowKey) -> Policy:
+        if (service.id, key) not in self._known:
+            self._known[service.id, key] = policy_for(self._settings, service, key)
+        return self._known[service.id, key]
+
+    def unmatched_rules(self) -> list[str]:
+        numbered = enumerate(self._settings.rules, 1)
+        return [f"rules[{n}] ({rule.service})" for n, rule in numbered if n not in self.matched]
+
+    def sweep(self) -> None:
+        self._known = {}

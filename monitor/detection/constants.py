@@ -1,7 +1,7 @@
 """The constants of detection. The baselines have their own. docs/alerts.md explains the rule."""
 
 LONE_READING_EVIDENCE = 16  # times `evidence_mib`, for one reading to be enough
-DEVIATIONS = 2  # by which a source's ratio may stray from its own mean
+DEVIATIONS = 24  # by which a source's copies may run ahead, in all, of one deviation a reading
 STAND_IN_SHARE = 0.25  # of the fast bytes that have gone, for others to stand in for them
 
 IMPROVEMENT = 5  # readings times the square of the gain: by Hoeffding, chance has e^-10 of it

@@ -10,7 +10,7 @@ from fastpath.monitor.accounting.source_table import Path
 from fastpath.monitor.baselines.model import SETTLED_READINGS
 from fastpath.monitor.baselines.places import Place, Ports
 from fastpath.monitor.baselines.table import Baselines
-from fastpath.monitor.config.policy import Policy, policy_for
+from fastpath.monitor.config.policy import Policies, Policy
 from fastpath.monitor.config.settings import Settings
 from fastpath.monitor.detection import constants as c
 from fastpath.monitor.detection.tracks import Case, Stage, Track
@@ -42,9 +42,7 @@ class Detector:
         self.reconfigure(settings)
 
     def reconfigure(self, settings: Settings) -> None:
-        self._settings = settings
-        self._policies: dict[tuple[str, Place], Policy] = {}
-        self._matched: set[int] = set()
+        self.policies = Policies(settings)
 
     def rename_sources(self, path_of: Callable[[SourceKind, Path], Path]) -> None:
         """Every track begins again, since it holds the old names."""
@@ -86,25 +84,18 @@ class Detector:
             if track.stage is Stage.PROBATION or track.inherited.established_at < started
         ]
 
-    def policy(self, service: LiveService, place: Place, used: bool = False) -> Policy:
-        key = (service.record.id, place)
-        if key not in self._policies:
-            self._policies[key] = policy_for(self._settings, service.record, place.key)
-        if used:
-            self._matched.update(self._policies[key].rules)
-        return self._policies[key]
-
-    def unmatched_rules(self) -> list[str]:
-        numbered = enumerate(self._settings.rules, 1)
-        return [f"rules[{n}] ({rule.service})" for n, rule in numbered if n not in self._matched]
+    def policy(self, service: LiveService, place: Place) -> Policy:
+        return self.policies.of(service.record, place.key)
 
     def _observe(
         self, service: LiveService, deployment: LiveDeployment, outputs: Outputs, step: Step
     ) -> list[Track]:
         tracks, known = [], self.baselines.models(service.record.id)
         for place, output in self._ports[deployment].sort(outputs, known):
-            used = place.route in output.usage
-            if (policy := self.policy(service, place, used)).ignore:
+            policy = self.policy(service, place)
+            if used := place.route in output.usage:
+                self.policies.matched.update(policy.rules)
+            if policy.ignore:
                 continue
             if not (track := self.watchlist.track(deployment, place, used, policy, step)):
                 continue
@@ -120,10 +111,8 @@ class Detector:
 
     def _judged_apart(self, service: LiveService, twin: Place) -> list[Route]:
         """The outlet's other route, if that has a fast baseline of its own or is ignored."""
-        policy, model = (
-            self.policy(service, twin),
-            self.baselines.models(service.record.id).get(twin),
-        )
+        policy = self.policy(service, twin)
+        model = self.baselines.models(service.record.id).get(twin)
         watched = model and model.record.ratio >= policy.thresholds.fast_ratio
         return [twin.route] if watched or policy.ignore else []
 
@@ -144,7 +133,7 @@ class Detector:
         self._ports = defaultdict(Ports, {d: p for d, p in self._ports.items() if d.record.live})
         for ports in self._ports.values():
             ports.uses.clear()
-        self._policies = {}
+        self.policies.sweep()
 
 
 def _is_due(track: Track, taught_before: int) -> bool:

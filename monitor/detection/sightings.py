@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 
-from fastpath.monitor.accounting.outlets import CopierKey
+from fastpath.monitor.accounting.outlets import CopierKey, Portion
 from fastpath.monitor.accounting.source_table import source_of
 from fastpath.monitor.accounting.sources import Source
-from fastpath.monitor.baselines.model import LEAST_READINGS, SETTLED_READINGS, TrafficModel
+from fastpath.monitor.baselines.model import (
+    LEAST_READINGS,
+    SETTLED_READINGS,
+    Expectation,
+    TrafficModel,
+)
 from fastpath.monitor.baselines.places import Traffic
 from fastpath.monitor.detection import constants as c
 from fastpath.monitor.records import FAST_SHARE, SourceGroup
@@ -33,6 +38,9 @@ class Sightings:
         self._seen: dict[Source, _Sighting] = {}
         self._untaught: set[Source] = set()
         self._copiers: set[CopierKey] = set()
+        self.first_copiers = set(model.copiers)  # without those that this deployment has taught
+        self.doubted: set[Source] = set()  # endings that were fast, and are copied in new folders
+        self.leads: dict[Source, float] = {}  # of a source's copies over its usual share
         self.deficit = 0.0  # by how much would-be stand-ins have fallen short during this absence
 
     @property
@@ -60,6 +68,16 @@ class Sightings:
             # An idle spell is a pause too: other traffic could have filled it.
             self._outlet.pause, self.deficit = max(self._outlet.pause, round(seconds) - 1), 0.0
 
+    def beyond_chance(self, key: Source, portion: Portion, expected: Expectation) -> float:
+        """A CUSUM of one source, so that its usual lumps pass and a lasting rise does not."""
+        weight = portion.fast + portion.copied
+        beyond = portion.copied - (1 - expected.ratio + expected.deviation) * weight
+        lead = self.leads.pop(key, 0.0)
+        room = max(c.DEVIATIONS * expected.deviation * weight - lead, 0.0)
+        if (lead := lead + min(beyond, room)) > 0:
+            self.leads[key] = lead
+        return max(beyond - room, min(beyond, 0.0))
+
     def is_fast_now(self, group: SourceGroup) -> bool:
         return self._last_fast(group) == self._reading
 
@@ -76,10 +94,12 @@ class Sightings:
         """Whether its fast bytes are overdue. Those of a rare source never are by themselves."""
         if self._reading - self._last_fast(group) <= group.longest_pause:
             return False
-        if self.all_gone:
-            return True
-        commonest = max(g.readings for g in self._model.sources if g.travels != "copied")
-        return group.readings >= max(commonest / 2, LEAST_READINGS)
+        return self.all_gone or self._is_common(group)
+
+    def is_awaited(self, group: SourceGroup) -> bool:
+        """Whether it is too soon to say that this deployment sends it, or that it does not."""
+        soon = self._reading <= group.longest_pause
+        return soon and not self.was_fast(group) and self._is_common(group)
 
     def teach(self, deployment: int, on_probation: bool) -> bool:
         """Gives the model the pauses and the improvements seen. Returns whether there were any."""
@@ -93,11 +113,7 @@ class Sightings:
             group, seen = groups[source], self._seen[source]
             group.longest_pause, seen.pause = max(group.longest_pause, seen.pause), 0
             ratio = seen.fast / seen.weight
-            gain = max(ratio - seen.expected, 0)
-            # With no deployment, a source that goes both ways has only other visitors.
-            may_improve = on_probation or group.travels == "copied"
-            needed = c.IMPROVEMENT if on_probation else SETTLED_READINGS
-            if may_improve and ratio > group.ratio and seen.readings * gain**2 >= needed:
+            if ratio > group.ratio and _has_improved(seen, group, on_probation):
                 model.improve(group, ratio, seen.readings, deployment)
                 improved = True
             if seen.readings > c.PROBATION_READINGS:
@@ -110,6 +126,10 @@ class Sightings:
         """Those of a regression teach nothing."""
         for seen in self._outlet, *self._seen.values():
             seen.pause, seen.last_fast = 0, self._reading
+
+    def _is_common(self, group: SourceGroup) -> bool:
+        commonest = max(g.readings for g in self._model.sources if g.travels != "copied")
+        return group.readings >= max(commonest / 2, LEAST_READINGS)
 
     def _last_fast(self, group: SourceGroup) -> int:
         seen = self._seen.get(source_of(group))
@@ -125,3 +145,13 @@ class Sightings:
             if seen.last_fast:
                 seen.pause = max(seen.pause, min(seen.absence, c.PROBATION_READINGS))
             seen.last_fast = self._reading
+
+
+def _has_improved(seen: _Sighting, group: SourceGroup, on_probation: bool) -> bool:
+    if seen.fast < c.STAND_IN_SHARE * group.burst * seen.readings:
+        return False  # the copies have only stopped, as at night, and a health check goes on
+    evidence = seen.readings * max(seen.fast / seen.weight - seen.expected, 0) ** 2
+    if group.travels == "copied" or (group.accepted and on_probation):
+        return evidence >= (c.IMPROVEMENT if on_probation else SETTLED_READINGS)
+    # With no deployment, or not for long, a source that goes both ways has only other visitors.
+    return on_probation and seen.readings >= SETTLED_READINGS and evidence >= c.IMPROVEMENT

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from fastpath.monitor.accounting.outlets import CopierKey, Portion
 from fastpath.monitor.accounting.source_table import source_of
 from fastpath.monitor.accounting.sources import MEMORY, UNKNOWN, Source
-from fastpath.monitor.baselines.model import Expectation, TrafficModel
+from fastpath.monitor.baselines.model import Expectation, TrafficModel, is_among
 from fastpath.monitor.baselines.places import Traffic
 from fastpath.monitor.detection import constants as c
 from fastpath.monitor.detection.sightings import Sightings
@@ -25,6 +25,7 @@ class Suspects:
     excesses: dict[Source, float] = field(default_factory=dict)  # by the baseline's name for each
     sources: set[Source] = field(default_factory=set)  # those whose copies are suspect now
     provisional: set[Source] = field(default_factory=set)  # which may yet prove to go both ways
+    undecided: set[Source] = field(default_factory=set)  # which may yet prove to be stand-ins
     patience: int = 0  # the longest known pause of what seems to have gone
 
 
@@ -43,31 +44,41 @@ class Judge:
         """While something is `suspected`, fast bytes matter too, since they may clear it."""
         newcomers: dict[Source, float] = {}
         for source, portion in traffic.items():
-            if not (portion.copies or suspected):
+            if not (portion.copies or suspected or self.sightings.leads):
                 continue
             expected = None if source in (MEMORY, UNKNOWN) else self.model.expected(source)
             own = expected.own if expected else None
-            excess = self._excess(source, portion, expected)
             key = source_of(own) if own else source.family
+            excess = self._excess(source, key, portion, expected)
             self.found.excesses[key] = self.found.excesses.get(key, 0.0) + excess
             if excess > 0:
                 self.found.sources.add(source)
-            elif not expected or not (own or expected.travels == "copied"):
+            elif self._is_newcomer(source, expected):
                 newcomers[source] = self._may_stand_in(portion)
         if suspected or self.sightings.all_gone or any(newcomers.values()):
             self._weigh_stand_ins({source: n for source, n in newcomers.items() if n}, suspected)
         return self.found
 
-    def _excess(self, source: Source, portion: Portion, expected: Expectation | None) -> float:
+    def _is_newcomer(self, source: Source, expected: Expectation | None) -> bool:
+        """To the baseline, or to the route: the upstream of a cache's misses may take over."""
+        if not expected or not (expected.own or expected.travels == "copied"):
+            return True
+        foreign = (source.kind == "file") != self.model.record.route.startswith("file")
+        return foreign and self.on_probation and self.sightings.all_gone
+
+    def _excess(
+        self, source: Source, key: Source, portion: Portion, expected: Expectation | None
+    ) -> float:
         """Its copied bytes beyond what the baseline allows it."""
         by_new_copiers = self._by_new_copiers(portion) if self.on_probation else 0.0
         if not expected:
             return by_new_copiers
         own, copied = expected.own, portion.copied
-        allowed = 1 - expected.ratio + c.DEVIATIONS * expected.deviation
-        beyond = copied - allowed * (portion.fast + copied)
+        beyond = self.sightings.beyond_chance(key, portion, expected)
         if not own:
-            inherits = self.on_probation and expected.travels == "fast"
+            if self.on_probation and expected.travels == "fast" and beyond > 0:
+                self.sightings.doubted.add(key)
+            inherits = key in self.sightings.doubted and expected.travels == "fast"
             return beyond if inherits else min(beyond, by_new_copiers)
         if own.since > self.deployment and not self.sightings.was_fast(own):
             return 0.0  # an instance owes nothing of what a later one achieved
@@ -99,7 +110,8 @@ class Judge:
         return sum(
             weight
             for copier, weight in portion.copies.items()
-            if _is_certain(copier) and self._counts(copier) and not self.model.knows(copier)
+            if _is_certain(copier) and self._counts(copier)
+            if not is_among(copier, self.sightings.first_copiers)
         )
 
     def _may_stand_in(self, portion: Portion) -> float:
@@ -107,7 +119,7 @@ class Judge:
 
         def may(copier: CopierKey) -> bool:
             if _is_certain(copier):
-                return self.on_probation or not self.model.knows(copier)
+                return self.on_probation or not is_among(copier, self.model.copiers)
             return self.sightings.all_gone
 
         return sum(
@@ -119,16 +131,20 @@ class Judge:
         fast = [group for group in model.sources if group.travels != "copied"]
         gone = [g for g in fast if all_gone or (g.samples and self.sightings.has_gone(g))]
         lost = sum(group.weight * group.ratio for group in gone)
+        if any(map(self.sightings.is_awaited, fast)):
+            self.found.undecided.update(newcomers)
         if not lost:
             self.found.excesses[STAND_INS] = _CLEARED
             return
         sourceless = [group for group in model.sources if group.ending is None]
         kinds = {source.kind for source in newcomers}
         usual = sum(g.weight * (1 - g.ratio) for g in sourceless if g.kind in kinds or not kinds)
+        known = [g for g in map(model.group, newcomers) if g and g.ending is not None]
+        usual += sum(group.weight for group in known)
         per_reading = self.seconds / model.seconds
         excess = sum(newcomers.values()) - (usual + c.STAND_IN_SHARE * lost) * per_reading
-        if all_gone and kinds <= {"memory", "unknown"}:
-            # Generated replies come in lumps, so they must have kept up ever since.
+        if all_gone and (kinds <= {"memory", "unknown"} or len(known) == len(newcomers)):
+            # What was always there comes in lumps, so it must have kept up ever since.
             excess -= self.sightings.deficit
             self.sightings.deficit = 0.0 if suspected else max(-excess, 0.0)
         # The bound keeps a small loss from vouching for any amount of new traffic.

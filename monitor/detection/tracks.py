@@ -58,12 +58,11 @@ class Track:
         self.case: Case | None = None
         self.shortfall: Case | None = None  # of a rule's minimum
         self.balance = self.minimum_balance = Balance()  # of its last reading
-        self.retested = True  # whether that reading had fast bytes of the source most accused
         self.healthy = Usage()  # this and the next three are of the readings that it taught
         self.readings = self.fast_readings = 0
         self.seconds = 0.0
         self.improved = False  # it has raised what is expected of a source
-        self.has_regressed = False
+        self.has_regressed = self._has_passed_probation = False
         self._began = self._last = 0.0
         self._lessons: deque[tuple[Lesson, Usage]] = deque(maxlen=c.PROBATION_READINGS)
         self._judge_by(model)
@@ -175,25 +174,22 @@ class Track:
         if self.balance.excess > 0 and not self.case:
             self.case = self._open_case(suspects, policy)
         if not (case := self.case):
-            self.retested = True
             return
-        bad = case.suspicion.add(suspects.excesses, self.balance, self._last).excess > 0
-        case.evidence.current.note(output, traffic, suspects.sources, seconds)
-        if bad:
-            case.evidence.note_bad_reading(case.suspicion.bad_readings)
+        if case.suspicion.add(suspects.excesses, self.balance, self._last).excess > 0:
             case.patience = suspects.patience
-        accused = case.suspicion.accused
-        worst = self.standard.sources.groups.get(max(accused, key=accused.__getitem__))
-        self.retested = not worst or worst.travels == "copied" or self.sightings.is_fast_now(worst)
+        case.evidence.current.note(output, traffic, suspects.sources, seconds)
+        case.evidence.turn(case.suspicion.bad_readings)
         if not case.suspicion.excess and not case.confirmed:
             self.case = None
 
     def _open_case(self, suspects: Suspects, policy: Policy) -> Case:
         new = self.stage is not Stage.TRUSTED
         early = self._last - self._began <= 2 * policy.thresholds.hold_seconds
-        groups = filter(None, map(self.standard.group, suspects.sources))
+        groups = list(filter(None, map(self.standard.group, suspects.sources)))
         was_fast = any(map(self.sightings.was_fast, groups))
-        deployed = new and (early or not was_fast)
+        # A source may first be asked for long after the deployment that broke it.
+        untried = new or (self._has_passed_probation and bool(groups or self.sightings.doubted))
+        deployed = (new and early) or (untried and not was_fast)
         return Case(
             self,
             Suspicion(policy.evidence, self._last),
@@ -213,8 +209,7 @@ class Track:
         copied = {source for source, portion in traffic.items() if portion.copies}
         case.suspicion.add({STAND_INS: usage.copied}, reading, self._last)
         case.evidence.current.note(output, traffic, copied, seconds)
-        if reading.excess > 0:
-            case.evidence.note_bad_reading(case.suspicion.bad_readings)
+        case.evidence.turn(case.suspicion.bad_readings)
         if not case.suspicion.excess and not case.confirmed:
             self.shortfall = None
 
@@ -232,7 +227,7 @@ class Track:
         if not self.case and not self.lender and not self._predates_acceptance:
             self.improved |= self.sightings.teach(self.number, self.stage is Stage.PROBATION)
         if self.stage is Stage.PROBATION and self.fast_readings >= c.PROBATION_READINGS:
-            self.stage = Stage.TRUSTED
+            self.stage, self._has_passed_probation = Stage.TRUSTED, True
             self.model.record = structs.replace(
                 self.model.record, proved_by=self.deployment.record.id
             )
@@ -254,8 +249,9 @@ class Track:
 def _lesson(traffic: Traffic, suspects: Suspects, seconds: float) -> Lesson:
     """Suspect copies are never learned, unless their source proves to go both ways."""
     groups, copiers = [], defaultdict[CopierKey, float](float)
+    withheld = (suspects.sources - suspects.provisional) | suspects.undecided
     for source, portion in traffic.items():
-        if source not in suspects.sources or source in suspects.provisional:
+        if source not in withheld:
             groups.append(portion.as_group(source))
             for copier, weight in portion.copies.items():
                 copiers[copier._replace(exemption=None)] += weight

@@ -3,8 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from msgspec import structs
-
 from fastpath.monitor.baselines.last_good import essence, with_last_good
 from fastpath.monitor.baselines.lenders import Lenders, moved
 from fastpath.monitor.baselines.model import SETTLED_READINGS, TrafficModel
@@ -57,11 +55,11 @@ class Watchlist:
         self._lenders.note_holder(model.record)
 
     def recall(self, track: Track) -> None:
-        """A deployment that turns out to have regressed was not the last good one."""
+        """A deployment that has regressed was not the last good one, and raised no baseline."""
         record = track.model.record
-        if track.stage is Stage.PROBATION and record.deployment_id == track.deployment.record.id:
-            track.model.record = structs.replace(track.inherited, ratio=record.ratio)
-            track.model.stored()
+        vouched = record.deployment_id == track.deployment.record.id
+        if track.stage is Stage.PROBATION and vouched and record is not track.inherited:
+            track.model.restore(track.inherited)
             self._baselines.note_change(track.model, urgent=True)
 
     def start_over(self, service: LiveService, places: Iterable[Place]) -> None:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from fastpath.monitor.accounting.source_names import named
 from fastpath.monitor.accounting.source_table import SourceTable, source_of
+from fastpath.monitor.accounting.sources import Source
 from fastpath.monitor.accounting.usage import Flows, total
 from fastpath.monitor.baselines.last_good import usual_ratio
+from fastpath.monitor.baselines.observed import Observed
 from fastpath.monitor.baselines.places import POOL
-from fastpath.monitor.detection.evidence import Observed
 from fastpath.monitor.detection.tracks import Case
 from fastpath.monitor.diagnosis import answers
 from fastpath.monitor.diagnosis.changes import since_last_good
@@ -36,6 +37,7 @@ class Answer(NamedTuple):
     diagnosis: Diagnosis
     route: Route | None  # of most of the suspect copies
     given_at: float
+    accused: frozenset[Source]
 
 
 class Diagnostician:
@@ -67,7 +69,15 @@ class Diagnostician:
 def _is_stale(answer: Answer, now: float) -> bool:
     suspicion = answer.case.suspicion
     awaits_stacks = not answer.diagnosis.culprit and now - suspicion.since < REFRESH_SECONDS
-    return suspicion.last_bad == now and (awaits_stacks or now - answer.given_at >= REFRESH_SECONDS)
+    if suspicion.last_bad != now:
+        return False
+    has_spread = not _accused(answer.case) <= answer.accused
+    return awaits_stacks or has_spread or now - answer.given_at >= REFRESH_SECONDS
+
+
+def _accused(case: Case) -> frozenset[Source]:
+    least = LEAST_PART * case.suspicion.suspect
+    return frozenset(source for source, part in case.suspicion.accused.items() if part >= least)
 
 
 def _answer(case: Case, now: float) -> Answer:
@@ -119,7 +129,9 @@ def _answer(case: Case, now: float) -> Answer:
         sources=_sources(shown, whole, port) if _can_name_sources(case) else [],
         what_changed=since_last_good(before, track.service, deployment, diagnosis),
     )
-    return Answer(case, evidence, diagnosis, blamed[0].route if blamed else None, now)
+    return Answer(
+        case, evidence, diagnosis, blamed[0].route if blamed else None, now, _accused(case)
+    )
 
 
 def _before(baseline: Baseline) -> Before:

@@ -58,6 +58,7 @@ class SourceGroup(Struct, kw_only=True, omit_defaults=True, gc=False):
     samples: int = 0
     readings: int = 1  # in which it had bytes
     longest_pause: int = 0  # readings in a row in which it was not fast
+    burst: float = 0.0  # its mean weight in a reading in which it was copied; it does not fade
     since: int = 0  # the number of the deployment that set its ratio
     accepted: bool = False
 

@@ -6,27 +6,11 @@ import pytest
 from msgspec import json
 
 from fastpath.monitor.config.settings import Rule, Settings, Thresholds
-from fastpath.probes.abi import Path
 from tests.support.replay import Replay
-from tests.support.synthetic import IDENTITY, TASK, second, tally, traffic
+from tests.support.sites import BOUNCED, FAST, GZIPPED, MAPPED, deploy, site
+from tests.support.synthetic import second, tally, traffic
 
-FAST, BOUNCED, GZIPPED, MAPPED = Path.FAST, Path.BOUNCED, Path.REBUFFERED, Path.LARGE
 ISO, PKGS, HTML = "/srv/iso/a.bin", "/srv/pkgs/a.bin", "/srv/www/a.html"
-
-
-@pytest.fixture
-def replay():
-    return Replay()
-
-
-def deploy(replay, old=None, **changes):
-    if old:
-        replay.stop(old)
-    return replay.start(TASK, IDENTITY, **changes)
-
-
-def site(*parts, port=80):
-    return second(*(tally(path, mib, source, port) for path, mib, source in parts))
 
 
 def named(replay):
@@ -250,7 +234,7 @@ def test_an_alert_stays_open_while_nobody_asks_for_what_regressed(replay):
     replay.play(20, (task, site((FAST, 10, ISO), (BOUNCED, 10, PKGS))))
     replay.play(600, (task, site((FAST, 10, ISO))))
     assert replay.heard == ["firing"]
-    replay.play(5, (task, site((FAST, 10, ISO), (FAST, 10, PKGS))))
+    replay.play(20, (task, site((FAST, 10, ISO), (FAST, 10, PKGS))))
     assert replay.heard == ["firing", "recovered"]
 
 

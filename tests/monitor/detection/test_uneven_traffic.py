@@ -12,11 +12,6 @@ from tests.support.replay import Replay
 from tests.support.synthetic import IDENTITY, TASK, second, tally, traffic
 
 
-@pytest.fixture
-def replay():
-    return Replay()
-
-
 def deploy(replay, old=None, **changes):
     if old:
         replay.stop(old)
