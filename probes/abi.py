@@ -1,5 +1,6 @@
 """The constants that the BPF programs and their reader share. They reach C as -D flags."""
 
+import os
 import time
 from dataclasses import asdict, dataclass
 from enum import IntEnum, IntFlag
@@ -134,6 +135,19 @@ class Sequel(IntEnum):
     START_FILE = 4
 
 
+class Flat(IntEnum):
+    """The maps of one value, which the programs address directly."""
+
+    BOARDS = 0
+    SYSCALLS = 1
+    CPUS = 2
+    SHORTCUTS = 3
+    THREADS = 4
+    CONNECTIONS = 5
+    TAILS = 6
+    ORIGINS = 7
+
+
 class Place(IntFlag):
     """Marks in the place of a stack's word, which is otherwise a multiple of 8."""
 
@@ -210,6 +224,7 @@ COUNTED_SYSCALLS = [name for name, how in SYSCALLS.items() if how.role <= Role.F
 COUNTED_CALLS = [*COUNTED_SYSCALLS, "io_uring_read", "io_uring_write", "io_uring_splice"]
 
 CGROUP_PATH_BYTES = 256
+RUN_COUNTS = 16  # of each CPU: one for each Guard, and enough more to fill any cache line
 ACCOUNTS = 4096  # of shares: users, and last everyone
 SLOT_MASK = (1 << 20) - 1  # of a serial
 CAST_PLACEHOLDER = 0x7CA57  # no helper has this number
@@ -242,7 +257,7 @@ class Limits:
 def constants(limits: Limits) -> dict[str, int]:
     enumerations: tuple[type[IntEnum | IntFlag], ...]
     enumerations = (Role, Shape, Kind, Path, Source, Call, Unseen, Member, Drop)
-    enumerations += (Trait, Tls, State, Pool, Sequel, Place, Form, Guard, Phase, Ticks)
+    enumerations += (Trait, Tls, State, Pool, Sequel, Place, Form, Guard, Phase, Ticks, Flat)
     return {
         **{
             f"{enumeration.__name__.upper()}_{name}": int(value)
@@ -257,7 +272,8 @@ def constants(limits: Limits) -> dict[str, int]:
         "SLOT_MASK": SLOT_MASK,
         "ACCOUNTS": ACCOUNTS,
         "POOLS": len(Pool),
-        "GUARDS": len(Guard),
+        "RUN_COUNTS": RUN_COUNTS,
+        "CPUS": 1 << (os.sysconf("SC_NPROCESSORS_CONF") - 1).bit_length(),
         "SEQUELS": len(Sequel),
         "CAST_PLACEHOLDER": CAST_PLACEHOLDER,
         "CALL_FIELDS": len(Call),

@@ -76,8 +76,11 @@ class Types:
     def prototype(self, function: int) -> int:
         return self._word(function, 2)
 
+    def tracepoint(self, name: str) -> int | None:
+        return self._id(f"btf_trace_{name}", _TYPEDEF)
+
     def tracepoint_arguments(self, name: str) -> int | None:
-        if not (typedef := self._id(f"btf_trace_{name}", _TYPEDEF)):
+        if not (typedef := self.tracepoint(name)):
             return None
         prototype = self._word(self._word(typedef, 2), 2)  # through a pointer
         return (self._word(prototype, 1) & _COUNT) - 1  # the first is the probe's

@@ -14,7 +14,7 @@ from fastpath.probes.architectures import this_architecture
 from fastpath.probes.errors import ProbeError
 from fastpath.probes.features import Features
 from fastpath.probes.library import load_bcc
-from fastpath.probes.programs import bind_casts, swap_maps
+from fastpath.probes.programs import bind_casts, bind_values, swap_maps
 from fastpath.probes.scope import Scope
 
 _SOURCES = Path(__file__).with_name("bpf")
@@ -49,7 +49,8 @@ class Build:
             maps = self.module
             swaps = {maps[name].map_fd: maps[b"ring_" + name].map_fd for name in _RING_MAPS}
             return swap_maps(self.code(_RING_COPIES[function]), swaps)
-        code = bytes(self.module.dump_func(function.encode()))
+        flat = {int(name): self.module[name.name.lower().encode()].map_fd for name in abi.Flat}
+        code = bind_values(bytes(self.module.dump_func(function.encode())), flat)
         return bind_casts(code, self.features.cast) if self.features.cast else code
 
 
@@ -61,6 +62,7 @@ def compile_probes(
     defines |= {
         "WHOLE_HOST": int(scope.whole_host),
         "SEES_SKIPPED_CALLS": int(engine == "tracepoint"),
+        "TYPED_REGS": int(engine == "tracepoint" and bool(features.cast)),
         "PREEMPTIBLE": int(features.preemptible),
         "BY_CGROUP": int(bool(scope.cgroups)),
         "SCRATCH_ROOMS": len(abi.SYSCALLS) if engine == "fexit" else 1,

@@ -19,7 +19,7 @@ _ON_RETURN = 1
 _LOG_BYTES = 1 << 20
 _INSTRUCTION = struct.Struct("<BBhi")  # operation, registers, offset and operand
 _CALL, _KERNEL_FUNCTION = 0x85, 2 << 4
-_LOAD_WIDE, _MAP_DESCRIPTOR = 0x18, 1
+_LOAD_WIDE, _MAP_DESCRIPTOR, _MAP_VALUE = 0x18, 1, 2
 _SEE_DOCTOR = "`fastpath doctor` checks lockdown and the rest."
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -33,6 +33,7 @@ class ProgramType(Enum):
     FPROBE = 2, 42
     PERF_EVENT = 7, 0
     RAW_TRACEPOINT = 17, 0
+    TYPED_TRACEPOINT = 26, 23
     FEXIT = 26, 25
     ITERATOR = 26, 28
 
@@ -87,18 +88,27 @@ def bind_casts(code: bytes, function: int) -> bytes:
     )
 
 
+def bind_values(code: bytes, descriptors: dict[int, int]) -> bytes:
+    """Put the map's descriptor in each instruction that takes the address of a map's value."""
+    return _swap(code, _MAP_VALUE, descriptors)
+
+
 def swap_maps(code: bytes, descriptors: dict[int, int]) -> bytes:
     """The same program on other maps, without the cost of compiling it twice."""
+    return _swap(code, _MAP_DESCRIPTOR, descriptors)
+
+
+def _swap(code: bytes, kind: int, descriptors: dict[int, int]) -> bytes:
     return b"".join(
         _INSTRUCTION.pack(operation, registers, offset, descriptors.get(operand, operand))
-        if operation == _LOAD_WIDE and registers >> 4 == _MAP_DESCRIPTOR
+        if operation == _LOAD_WIDE and registers >> 4 == kind
         else _INSTRUCTION.pack(operation, registers, offset, operand)
         for operation, registers, offset, operand in _INSTRUCTION.iter_unpack(code)
     )
 
 
 def load(name: str, code: bytes, kind: ProgramType, target: int = 0) -> int:
-    """Returns the program's descriptor. The `target` of fexit or an iterator is a BTF id."""
+    """Returns the program's descriptor. The `target`, for a type that has one, is a BTF id."""
     # The kernel lends its tracing helpers only to programs that declare this, as BCC's all do.
     request = _Load(kind.number, len(code) // _INSTRUCTION.size, code, b"GPL")
     request.name, request.attach_type, request.target = name.encode()[:15], kind.attachment, target
@@ -127,7 +137,7 @@ def new_jump_table(entries: int) -> int:
 
 
 def attach(program: int, to: str, tracepoint: bool = True) -> int:
-    """To a raw tracepoint, or to an fexit program's own target. Closing the result detaches it."""
+    """To a raw tracepoint, or to the program's own target. Closing the result detaches it."""
     name = ctypes.create_string_buffer(to.encode())
     request = (ctypes.c_uint64 * 2)(ctypes.addressof(name) if tracepoint else 0, program)
     if (link := bpf(_RAW_TRACEPOINT_OPEN, request)) < 0:

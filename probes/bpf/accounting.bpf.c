@@ -36,11 +36,11 @@ static __always_inline bool count_call(struct process *process, struct call *cal
 	u64 *counters = counters_of(process, call->slot);
 
 	add(counters[CALL_COUNT], 1);
-	if (result < 0) {
+	if (unlikely(result < 0)) {
 		add(counters[CALL_ERRORS], 1);
 		if (call->role == ROLE_FAST && is_refusal(-result))
 			counters[CALL_REFUSAL] = -result;
-	} else if (!is_batch(call)) {
+	} else if (likely(!is_batch(call))) {
 		add(counters[CALL_BYTES], result);
 	}
 	return result > 0;
@@ -52,7 +52,7 @@ static __always_inline void count_read(struct caller *caller, struct call *call)
 	bool bulk = call->bytes >= BULK_BYTES;
 	u64 source = call->end.small ? SOURCE_SMALL_FILE : SOURCE_LARGE_FILE;
 
-	if (call->peeked)
+	if (unlikely(call->peeked))
 		return;
 	if (bulk) {
 		process->last_bulk_inode = call->end.inode;
@@ -79,9 +79,9 @@ static __always_inline void count_delivery(struct caller *caller, struct call *c
 		count_bounce(caller, call);
 		run->unclaimed = run->room = 0;
 	}
-	if (rest || call->role == ROLE_OPTION)
+	if (rest)
 		count_rest(caller, call, rest);
-	if (call->copied) {
+	if (unlikely(call->copied)) {
 		call->role = ROLE_WRITE; /* by way of a pipe */
 		count_rest(caller, call, call->copied);
 	}
@@ -95,14 +95,14 @@ static __always_inline bool begin(struct caller *caller, struct call *call, u64 
 	u64 copied = call->role == ROLE_WRITE ? result : 0;
 
 	if (call->role == ROLE_READ) {
-		if (call->end.kind == KIND_PIPE)
+		if (unlikely(call->end.kind == KIND_PIPE))
 			drain_pipe(caller, call, &call->end, result);
 		if (call->end.kind == KIND_NONE)
 			return false; /* a character device makes data; it relays none */
 	} else {
-		if (call->role == ROLE_FAST && call->bounce.source.kind == KIND_PIPE)
+		if (call->role == ROLE_FAST && unlikely(call->bounce.source.kind == KIND_PIPE))
 			copied = drain_pipe(caller, call, &call->bounce.source, result);
-		if (call->end.kind == KIND_PIPE)
+		if (unlikely(call->end.kind == KIND_PIPE))
 			fill_pipe(&call->end, caller->process->serial, result, copied,
 				  &call->bounce.source);
 		if (!is_destination(&call->end))
@@ -125,7 +125,7 @@ static __always_inline void account_span(struct caller *caller, struct call *cal
 	struct span span;
 
 	next_span(call, &span);
-	if (!span.done)
+	if (unlikely(!span.done))
 		return;
 	if (call->role == ROLE_READ) {
 		note_read(serial, scrap, &span, &call->end, call->fd);
@@ -138,7 +138,7 @@ static __always_inline void account_span(struct caller *caller, struct call *cal
 
 static __always_inline void finish(struct caller *caller, struct call *call)
 {
-	if (is_batch(call))
+	if (unlikely(is_batch(call)))
 		add(counters_of(caller->process, call->slot)[CALL_BYTES], call->bytes);
 	if (call->role == ROLE_READ) {
 		count_read(caller, call);
@@ -164,6 +164,15 @@ static __always_inline struct call *unfinished_call(void *ctx)
 	return unfinished.lookup(&room);
 }
 
+/* A sequel cannot read its caller's stack. */
+static __always_inline void hand_over(void *ctx, struct call *call)
+{
+	struct call *room = unfinished_call(ctx);
+
+	if (room)
+		*room = *call;
+}
+
 int on_more_spans(void *ctx)
 {
 	struct call *call = unfinished_call(ctx);
@@ -181,7 +190,7 @@ int on_more_spans(void *ctx)
 		drop(DROP_UNMATCHED_VECTORS, 1);
 	}
 	finish(&caller, call);
-	touch(caller.board, caller.process);
+	touch(caller.process);
 	take_samples(&caller);
 	return 0;
 }

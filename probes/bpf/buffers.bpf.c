@@ -59,15 +59,14 @@ BPF_TABLE("lru_hash", struct fill_key, struct fill, fills, MAX_FILLS);
  * From a fill's end to its start: a word is the fill's length, under more bits of the hash. It is
  * only a hint, always checked in `fills`, so slots may collide.
  */
-BPF_ARRAY(tails, u64, 1 << TAIL_BITS);
+FLAT_ARRAY(tails, u64, 1 << TAIL_BITS);
 
 static __always_inline u64 *tail_slot(u64 serial, u64 end, u64 *tag)
 {
 	u64 digest = hash(end + hash(serial));
-	u32 slot = digest >> (64 - TAIL_BITS);
 
 	*tag = digest << TAIL_BITS >> 32;
-	return tails.lookup(&slot);
+	return entry_at(tails, FLAT_TAILS, digest >> (64 - TAIL_BITS));
 }
 
 static __always_inline struct fill *fill_ending_at(struct fill_key *key, u64 end)
@@ -75,7 +74,7 @@ static __always_inline struct fill *fill_ending_at(struct fill_key *key, u64 end
 	u64 tag, *tail = tail_slot(key->serial, end, &tag);
 	struct fill *fill;
 
-	if (!tail || *tail >> 32 != tag)
+	if (*tail >> 32 != tag)
 		return NULL;
 	key->start = end - (u32)*tail;
 	fill = fills.lookup(key);
@@ -86,8 +85,7 @@ static __always_inline void note_tail(struct fill_key *key, u64 end)
 {
 	u64 tag, *tail = tail_slot(key->serial, end, &tag);
 
-	if (tail)
-		*tail = tag << 32 | (u32)(end - key->start);
+	*tail = tag << 32 | (u32)(end - key->start);
 }
 
 static __always_inline void put_fill(struct fill_key *key, struct fill *fill)
@@ -95,7 +93,7 @@ static __always_inline void put_fill(struct fill_key *key, struct fill *fill)
 	struct fill *old = fills.lookup(key);
 
 	/* In place if possible: an update takes the LRU's lock. */
-	if (old)
+	if (likely(old))
 		*old = *fill;
 	else if (fills.update(key, fill))
 		drop(DROP_FILLS_FULL, 1);

@@ -5,39 +5,36 @@ struct caller {
 	u64 task;
 	struct process *process;
 	struct thread *thread;
-	struct board *board;
 	u32 period;	  /* of the tally that it last added to */
 	u8 offers;	  /* of samples, which wait for the end of the program */
 	bool wants_stack; /* and so does that */
 	bool has_stack;	  /* an io_uring request has none: its submitter has moved on */
 };
 
-/* Two loads are cheaper than a helper call, whose return a CPU's mitigations make slow. */
-static __always_inline u64 ids_of(u64 task)
-{
-#ifdef DIRECT_LOADS
-	return (u64)peek(u32, task + task_struct__tgid) << 32 | peek(u32, task + task_struct__pid);
-#else
-	return bpf_get_current_pid_tgid();
-#endif
-}
-
 static __always_inline bool find_caller(void *ctx, struct caller *caller, bool enrolling)
 {
-	u64 ids = ids_of(caller->task = bpf_get_current_task());
+	caller->task = this_task();
+#ifdef DIRECT_LOADS /* cheaper than a helper call, whose return a CPU's mitigations make slow */
+	u32 tgid = own(u32, caller->task + task_struct__tgid);
+	u32 id = own(u32, caller->task + task_struct__pid);
+#else
+	u64 id = bpf_get_current_pid_tgid(), tgid = id >> 32;
+#endif
 
 	caller->ctx = ctx;
 	caller->offers = 0;
 	caller->wants_stack = false;
-	return (caller->process = current_process(ids >> 32, enrolling)) &&
-	       (caller->thread = thread_of(caller->process, ids)) && (caller->board = the_board());
+	if (unlikely(!(caller->process = current_process(tgid, enrolling))))
+		return false;
+	caller->thread = thread_of(caller->process, id);
+	return true;
 }
 
 static __always_inline void mark_unseen(struct caller *caller, u32 reason)
 {
 	if (!(caller->process->unseen & reason)) {
 		caller->process->unseen |= reason;
-		touch(caller->board, caller->process);
+		touch(caller->process);
 	}
 }
 
@@ -51,7 +48,7 @@ static __always_inline u32 scratch_room(void *ctx)
 #if SCRATCH_ROOMS > 1
 	u64 regs = first_argument(ctx);
 	u32 number = peek(u32, regs + REGS_NUMBER);
-	struct syscall *how = syscalls.lookup(&number);
+	struct syscall *how = syscall_of(number);
 
 	return how ? how->slot : 0;
 #else

@@ -32,24 +32,20 @@ struct connection {
 	u8 records; /* the weight of writes that had the size of full records */
 };
 
-BPF_ARRAY(connections, struct connection, 1 << PORT_BITS);
+FLAT_ARRAY(connections, struct connection, 1 << PORT_BITS);
 
 static __always_inline struct connection *connection_of(struct end *end)
 {
-	u32 slot = hash(end->inode) >> (64 - PORT_BITS);
-
-	return connections.lookup(&slot);
+	return entry_at(connections, FLAT_CONNECTIONS, hash((u32)end->inode) >> (64 - PORT_BITS));
 }
 
 static __always_inline u16 port_of(u64 file, struct end *end)
 {
 	struct connection *known = connection_of(end);
-	u64 tag = hash(end->inode) << PORT_BITS & ~0xffffULL, word, sk;
+	u64 tag = hash(end->inode) & ~0xffffULL, word, sk;
 
-	if (!known)
-		return 0;
 	word = *(volatile u64 *)&known->port;
-	if ((word ^ tag) >> 16) {
+	if (unlikely((word ^ tag) >> 16)) {
 		sk = sock_of(file);
 		word = tag | listening_port(sk);
 		*known = (struct connection){
@@ -83,7 +79,7 @@ static __always_inline void describe(u64 file, struct end *end)
 		break;
 	default:
 		/* Another thread closed it while the call was returning. */
-		if (!file)
+		if (unlikely(!file))
 			drop(DROP_CLOSED_DESCRIPTORS, 1);
 	}
 }
@@ -96,7 +92,7 @@ struct table {
 
 static __always_inline u64 entry_of(struct table table, u32 index)
 {
-	return index < table.size ? follow(table.entries, (u64)index * sizeof(u64)) : 0;
+	return likely(index < table.size) ? follow(table.entries, (u64)index * sizeof(u64)) : 0;
 }
 
 static __always_inline struct table descriptor_table(u64 task)

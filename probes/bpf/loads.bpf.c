@@ -27,6 +27,12 @@ static void *(*const cast)(u64 address, u32 type) = (void *)CAST_PLACEHOLDER;
 #define WINDOW(name, base, from, bytes) const u64 name = (base)
 #define through(name, type, offset)	peek(type, name + (offset))
 
+/* A peek still checks its address, and branches. A pointer that the verifier trusts needs neither.
+ */
+static u64 (*const this_task)(void) = (void *)CURRENT_TASK_HELPER;
+
+#define own(type, address) (*(volatile type *)(address))
+
 #else
 
 #define peek(type, address)                                    \
@@ -46,6 +52,15 @@ static void *(*const cast)(u64 address, u32 type) = (void *)CAST_PLACEHOLDER;
 		 ? *(type *)((char *)name##_copy + ((offset) - name##_from)) \
 		 : peek(type, name + (offset)))
 
+#define this_task bpf_get_current_task
+#define own	  peek
+
+#endif
+
+#if TYPED_REGS
+#define saved_register(regs, type, offset) own(type, regs + (offset))
+#else
+#define saved_register through
 #endif
 
 /*

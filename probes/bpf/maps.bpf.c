@@ -3,14 +3,15 @@
  * structures, and abi.py passes the constants, so each is defined once.
  */
 
-/* How to decode one system call. The table is indexed by its number on this architecture. */
+/* How to decode one system call: abi.Decoding. The table is indexed by the call's number. */
 struct syscall {
 	u8 role;       /* ROLE_*; 0 for a call that moves no bytes */
 	u8 shape;      /* SHAPE_*: what its second argument points at */
-	u8 slot;       /* its place in process.calls */
 	u8 flags_arg;  /* the argument that holds MSG_* flags, if any */
 	u8 source_arg; /* the descriptors of a fast call */
 	u8 target_arg;
+	u8 slot; /* its place in process.calls */
+	u16 padding;
 };
 
 struct sampler {
@@ -180,11 +181,42 @@ struct board {
 	u32 jiffies_a_tick;
 	u64 secret;
 	u64 files_since_ns;  /* only files that changed later are noted; with 0, none */
+	u64 zeros[16];	     /* a new tally, for which the stack has no room */
 	u8 touched[RECORDS]; /* records that changed since it looked */
 };
 
+/*
+ * An array that is one map value. The kernel puts that value's address in the instruction, so an
+ * entry costs no lookup and no branch. A mappable value starts a page, and so a cache line.
+ * It is declared as bytes, since BCC would compile a printer for each element of any other array.
+ */
+#define FLAT_ARRAY(name, type, count)                   \
+	typedef type name##_entries[count];             \
+	enum { name##_bytes = sizeof(name##_entries) }; \
+	struct name##_value {                           \
+		u8 bytes[name##_bytes];                 \
+	};                                              \
+	BPF_F_TABLE("array", u32, struct name##_value, name, 1, BPF_F_MMAPABLE)
+
+/* programs.py turns `number`, which is the map's FLAT_*, into its descriptor. */
+#define value_of(number) ((void *)bpf_pseudo_fd(2 /* BPF_PSEUDO_MAP_VALUE */, number))
+
+/* By the low bits of `index`. The barriers keep the mask for the verifier, and the sum for later.
+ */
+#define entry_at(name, number, index)                                                         \
+	({                                                                                    \
+		name##_entries *all_ = value_of(number);                                      \
+		u64 place_ = (index);                                                         \
+		asm("" : "+r"(place_));                                                       \
+		__auto_type entry_ = *all_ + (place_ & (sizeof(*all_) / sizeof(**all_) - 1)); \
+		asm("" : "+r"(entry_));                                                       \
+		entry_;                                                                       \
+	})
+
+_Static_assert(sizeof(struct tally) <= sizeof(((struct board *)0)->zeros), "");
+
 BPF_PROG_ARRAY(sequels, SEQUELS);
-BPF_ARRAY(syscalls, struct syscall, SYSCALL_NUMBERS);
+FLAT_ARRAY(syscalls, struct syscall, SYSCALL_NUMBERS);
 BPF_F_TABLE("array", u32, struct board, boards, 1, BPF_F_MMAPABLE);
 
 /* The entries taken from each POOL_*: by each owner, and then by everyone. */
@@ -219,12 +251,21 @@ BPF_TABLE("lru_hash", u64, u32, cgroup_verdicts, 4096);
 #define add(counter, amount) __sync_fetch_and_add(&(counter), amount)
 #define greater(a, b)	     ((a) > (b) ? (a) : (b))
 
+/*
+ * BCC's optimiser ignores __builtin_expect. But it moves a block that calls a cold function out of
+ * the way, and this function is no instruction at all.
+ */
+__attribute__((cold)) void rarely(void) asm("llvm.sideeffect");
+
+#define likely(condition)   ((condition) || (rarely(), false))
+#define unlikely(condition) ((condition) && (rarely(), true))
+
 /* Without this, LLVM may index with a copy that the verifier has not seen bounded. */
 #define bounded(index, count)                    \
 	({                                       \
 		u64 index_ = (index);            \
 		asm volatile("" : "+r"(index_)); \
-		if (index_ >= (count))           \
+		if (unlikely(index_ >= (count))) \
 			index_ = 0;              \
 		asm volatile("" : "+r"(index_)); \
 		index_;                          \
@@ -243,15 +284,26 @@ static __always_inline void drop(u32 cause, u64 amount)
 		add(*count, amount);
 }
 
+static __always_inline struct board *the_board(void)
+{
+	return value_of(FLAT_BOARDS);
+}
+
+static __always_inline struct syscall *syscall_of(u32 number)
+{
+	return likely(number < SYSCALL_NUMBERS) ? entry_at(syscalls, FLAT_SYSCALLS, number) : NULL;
+}
+
 /* The kernel counts the runs that it skips. These are the others, so that a share can be given. */
-BPF_PERCPU_ARRAY(guarded_runs, u64, GUARDS);
+struct cpu {
+	u64 runs[RUN_COUNTS]; /* by GUARD_* */
+};
+
+FLAT_ARRAY(cpus, struct cpu, CPUS);
 
 static __always_inline void count_run(u32 guard)
 {
 #if PREEMPTIBLE
-	u64 *runs = guarded_runs.lookup(&guard);
-
-	if (runs)
-		++*runs;
+	entry_at(cpus, FLAT_CPUS, bpf_get_smp_processor_id())->runs[guard]++;
 #endif
 }

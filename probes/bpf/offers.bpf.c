@@ -9,7 +9,7 @@
 struct offer {
 	struct tally_key key;
 	struct end source;
-	u64 address; /* in one of its buffers that no read filled */
+	u64 address; /* in one of its buffers that no read filled, or a fast call's struct file */
 	u64 before, after;
 	u32 period;
 	u32 ticks; /* that it was charged. They are named whether or not a sample is due. */
@@ -30,11 +30,15 @@ static __always_inline struct offers *offers_of(void *ctx)
 	return offer_rooms.lookup(&room);
 }
 
-/* `file` is what the call read, if it read. */
-static __always_inline void note_source(struct call *call, u64 file)
+/* Of a fast call. Unless it fills a pipe, its sample comes at once, and can find the origin itself.
+ */
+static __always_inline void describe_source(struct call *call, u64 file)
 {
-	if (call->role == ROLE_READ || call->role == ROLE_FAST)
-		note_origin(file, call->role == ROLE_READ ? &call->end : &call->bounce.source);
+	describe(file, &call->bounce.source);
+	if (unlikely(call->end.kind == KIND_PIPE))
+		note_origin(file, &call->bounce.source);
+	else if (call->bounce.source.kind != KIND_PIPE)
+		call->pick.address = file;
 }
 
 _Static_assert(sizeof(struct end) == sizeof(((struct process *)0)->bulk_source), "");
@@ -45,7 +49,7 @@ static __always_inline void note_bulk_read(struct caller *caller, struct end *so
 
 	*(struct end *)process->bulk_source = *source;
 	process->bulk_thread = caller->thread->identity;
-	process->bulk_reading = caller->board->reading;
+	process->bulk_reading = the_board()->reading;
 }
 
 /* Reservoir sampling: true with a chance of `part` in `total`, which includes it. */
@@ -73,25 +77,25 @@ static __always_inline u64 weight_of(struct tally *tally, u8 path)
 	return greater(bytes, read);
 }
 
-static __always_inline bool is_due(struct tally *tally, struct board *board, u64 weight)
+static __always_inline bool is_due(struct tally *tally, u64 weight)
 {
-	return weight > tally->next_sample || tally->reading != board->reading;
+	return weight > tally->next_sample || tally->reading != the_board()->reading;
 }
 
 static __always_inline void offer_sample(struct caller *caller, struct tally_key *key,
-					 struct tally *tally, u64 before, struct end *source,
+					 struct tally *tally, u64 before, struct end source,
 					 u64 address, u32 ticks)
 {
 	u64 after = weight_of(tally, key->path);
 	struct offers *offers;
 	struct offer *offer;
 
-	if (!(ticks || is_due(tally, caller->board, after)) || !(offers = offers_of(caller->ctx)))
+	if (likely(!ticks && !is_due(tally, after)) || !(offers = offers_of(caller->ctx)))
 		return;
 	offer = offers->list + caller->offers % OFFERS;
 	offers->count = ++caller->offers;
 	offer->key = *key;
-	offer->source = *source;
+	offer->source = source;
 	offer->address = address;
 	offer->before = before;
 	offer->after = after;

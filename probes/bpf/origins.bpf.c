@@ -21,7 +21,7 @@ struct origin {
 	u32 form; /* FORM_* */
 };
 
-BPF_ARRAY(origins, struct origin, 1 << 16);
+FLAT_ARRAY(origins, struct origin, 1 << 16);
 
 static __always_inline u64 mix(u64 digest, u64 word)
 {
@@ -143,9 +143,7 @@ static __always_inline bool has_origin(struct end *source)
 
 static __always_inline struct origin *origin_of(struct end *source)
 {
-	u32 slot = source->origin;
-
-	return origins.lookup(&slot);
+	return entry_at(origins, FLAT_ORIGINS, source->origin);
 }
 
 /* While the call that reads from `file` still holds it. */
@@ -163,7 +161,8 @@ static __always_inline void note_origin(u64 file, struct end *source)
 		/* A stream keeps its peer, so it is asked once, and has a slot that is quick to
 		 * find. */
 		source->origin = hash(source->inode) >> 48;
-		if (!(kept = origin_of(source)) || kept->seal == seal_of(kept, source))
+		kept = origin_of(source);
+		if (likely(kept->seal == seal_of(kept, source)))
 			return;
 		sk = sock_of(file);
 		lasting = peek(u16, sk + sock__sk_type) == SOCK_STREAM;
@@ -172,6 +171,7 @@ static __always_inline void note_origin(u64 file, struct end *source)
 	found.seal = seal_of(&found, source);
 	if (!lasting)
 		source->origin = found.seal >> 48;
-	if ((kept = origin_of(source)) && kept->seal != found.seal)
+	kept = origin_of(source);
+	if (kept->seal != found.seal)
 		*kept = found;
 }

@@ -7,21 +7,16 @@
 #define SIGHUP	       1
 #define SIGUSR1	       10
 #define SIGUSR2	       12
-#define SHORTCUTS      (1 << 16)
 
 /* A record's slot by the low bits of its tgid. It is only a hint, which spares the hash map. */
-BPF_F_TABLE("array", u32, u64, shortcuts, SHORTCUTS, BPF_F_MMAPABLE);
+FLAT_ARRAY(shortcuts, u32, 1 << 16);
 
 /* In a slot's place, until the process execs or exits, or the reader wipes the shortcuts. */
 #define excluded_mark(tgid) ((tgid) | 1U << 31)
 
 static __always_inline void set_shortcut(u32 tgid, u32 value)
 {
-	u32 index = tgid % SHORTCUTS;
-	u64 *shortcut = shortcuts.lookup(&index);
-
-	if (shortcut)
-		*shortcut = value;
+	*entry_at(shortcuts, FLAT_SHORTCUTS, tgid) = value;
 }
 
 /* Each exec opens the executable anew, while fork shares the open file. */
@@ -74,11 +69,11 @@ static __always_inline void introduce(struct process *process, u64 task)
 }
 
 /* Tells the reader to look. It comes after the change, so that no look can miss that. */
-static __always_inline void touch(struct board *board, struct process *process)
+static __always_inline void touch(struct process *process)
 {
-	u8 *touched = board->touched + bounded(process->serial & SLOT_MASK, RECORDS);
+	u8 *touched = the_board()->touched + bounded(process->serial & SLOT_MASK, RECORDS);
 
-	if (!*touched)
+	if (unlikely(!*touched))
 		*touched = true;
 }
 
@@ -110,9 +105,9 @@ static __always_inline struct process *vacant_record(u32 owner)
 	return process;
 }
 
-static __always_inline void enter_phase(struct process *process, struct board *board, u8 phase)
+static __always_inline void enter_phase(struct process *process, u8 phase)
 {
-	if (!board->files_since_ns)
+	if (!the_board()->files_since_ns)
 		return;
 	process->start_ns = bpf_ktime_get_boot_ns();
 	process->files = process->last_file = 0;
@@ -122,7 +117,6 @@ static __always_inline void enter_phase(struct process *process, struct board *b
 static __always_inline bool enrol(u64 task, u32 tgid, u64 key)
 {
 	struct process *process;
-	struct board *board;
 	u32 pid = tgid, slot;
 
 #ifdef PID_NAMESPACE
@@ -135,36 +129,34 @@ static __always_inline bool enrol(u64 task, u32 tgid, u64 key)
 		return false;
 	}
 	/* A request may complete as its process exits, when nothing is left to end the record. */
-	if (!live_threads(task) || !(board = the_board()) ||
-	    !(process = vacant_record(owner_of(uid_of(task)))))
+	if (!live_threads(task) || !(process = vacant_record(owner_of(uid_of(task)))))
 		return false;
 
 	process->key = key;
 	process->pid = pid;
 	introduce(process, task);
-	enter_phase(process, board, PHASE_STARTING);
+	enter_phase(process, PHASE_STARTING);
 	process->state = STATE_LIVE;
 	slot = process->serial & SLOT_MASK;
 	if (slots.insert(&key, &slot))
 		process->state = STATE_ENDED; /* another thread was first */
 	else
 		process->tgid = tgid;
-	touch(board, process);
+	touch(process);
 	return true;
 }
 
 /* The calling process's record, or NULL. Only the first look of a call need be `enrolling`. */
 static __always_inline struct process *current_process(u32 tgid, bool enrolling)
 {
-	u32 index = tgid % SHORTCUTS, *slot;
-	u64 *shortcut = shortcuts.lookup(&index);
+	u32 *shortcut = entry_at(shortcuts, FLAT_SHORTCUTS, tgid), index = *shortcut, *slot;
 	struct process *process;
 	u64 task, key;
 
-	if (!shortcut || (index = *shortcut) == excluded_mark(tgid))
+	if (index == excluded_mark(tgid))
 		return NULL;
 	process = processes.lookup(&index);
-	if (process && process->tgid == tgid)
+	if (likely(process && process->tgid == tgid))
 		return process;
 
 	task = bpf_get_current_task();
@@ -184,13 +176,12 @@ static __always_inline void retire(u64 task, u64 execs_ago)
 	u64 key = image_key(task, peek(u32, task + task_struct__tgid)) - (execs_ago << 32);
 	u32 *found = slots.lookup(&key), slot;
 	struct process *process;
-	struct board *board;
 
 	set_shortcut(key, 0);
 	if (!found)
 		return;
 	slot = *found;
-	if (slots.delete(&key) || !(process = processes.lookup(&slot)) || !(board = the_board()))
+	if (slots.delete(&key) || !(process = processes.lookup(&slot)))
 		return;
 
 	process->tgid = 0;
@@ -199,7 +190,7 @@ static __always_inline void retire(u64 task, u64 execs_ago)
 		follow(task + task_struct__se, sched_entity__sum_exec_runtime);
 	asm volatile("" ::: "memory");
 	process->state = STATE_ENDED;
-	touch(board, process);
+	touch(process);
 }
 
 int on_exec(struct bpf_raw_tracepoint_args *ctx)
@@ -230,13 +221,12 @@ static __always_inline void expect_reload(u64 task)
 	u64 key = image_key(task, peek(u32, task + task_struct__tgid));
 	u32 *found = slots.lookup(&key), slot;
 	struct process *process;
-	struct board *board;
 
 	if (!found)
 		return;
 	slot = *found;
-	if ((process = processes.lookup(&slot)) && (board = the_board()))
-		enter_phase(process, board, PHASE_RELOADING);
+	if ((process = processes.lookup(&slot)))
+		enter_phase(process, PHASE_RELOADING);
 }
 
 /* These are how daemons are told to reload. User space knows which processes it cares about. */

@@ -153,10 +153,11 @@ static __always_inline void account_request(struct caller *caller, u64 ring, u64
 
 	describe(file, &call->end);
 	if (how.role == ROLE_FAST)
-		describe(file = spliced_file(ring, request), &call->bounce.source);
+		describe_source(call, spliced_file(ring, request));
 	else
 		known = find_buffer(call, request, how.network, result, outcome);
-	note_source(call, file);
+	if (how.role == ROLE_READ)
+		note_origin(file, &call->end);
 	if (!begin(caller, call, result))
 		return;
 	if (!known) {
@@ -238,7 +239,7 @@ int on_ring_complete(struct bpf_raw_tracepoint_args *ctx)
 		account_request(&caller, key.ring, request, how, result, flags);
 	else if (result > 0)
 		drop(DROP_MISSED_CALLS, 1); /* one process reaped what another submitted */
-	touch(caller.board, caller.process);
+	touch(caller.process);
 	return 0;
 }
 

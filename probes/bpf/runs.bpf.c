@@ -38,22 +38,21 @@ struct meter {
 
 struct thread {
 	u64 identity;
+	struct meter meter;
 	struct run run;
 	struct scrap scrap;
 	struct sandbox sandbox;
-	struct meter meter;
 } __attribute__((aligned(64)));
 
 /* By the low bits of the thread id. Two threads in one slot only cut each other's runs short. */
-BPF_ARRAY(threads, struct thread, 1 << RUN_BITS);
+FLAT_ARRAY(threads, struct thread, 1 << RUN_BITS);
 
 static __always_inline struct thread *thread_of(struct process *process, u32 id)
 {
 	u64 identity = hash(process->serial) + id;
-	u32 slot = id & ((1 << RUN_BITS) - 1);
-	struct thread *thread = threads.lookup(&slot);
+	struct thread *thread = entry_at(threads, FLAT_THREADS, id);
 
-	if (thread && thread->identity != identity) {
+	if (unlikely(thread->identity != identity)) {
 		thread->identity = identity;
 		thread->run.source.inode = thread->run.total = 0;
 		thread->scrap.fill.end = thread->sandbox.filter = 0;

@@ -101,13 +101,11 @@ static __always_inline bool may_be_supervisors(struct caller *caller, u32 number
 static __always_inline bool has_run(struct caller *caller, u32 number, u8 role, u64 restored,
 				    s64 result)
 {
-	u32 work = peek(u32, caller->task + task_struct__thread_info + WORK);
+	u32 work = own(u32, caller->task + task_struct__thread_info + WORK);
 
-	if (work & WORK_EMULATED)
-		return false;
-	if (!(work & WORK_SECCOMP))
+	if (likely(!(work & (WORK_EMULATED | WORK_SECCOMP))))
 		return true;
-	if (was_trapped(caller->task, restored, result))
+	if (work & WORK_EMULATED || was_trapped(caller->task, restored, result))
 		return false;
 	if (!may_be_supervisors(caller, number, role, result))
 		return true;

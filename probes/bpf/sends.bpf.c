@@ -124,7 +124,7 @@ int on_each_thread(struct task_iterator *ctx)
 
 	regs = task_regs(thread);
 	number = peek(u32, regs + REGS_NUMBER);
-	how = syscalls.lookup(&number);
+	how = syscall_of(number);
 	if (!how || how->role != ROLE_FAST || !(send = sends.lookup(&zero)) ||
 	    !(process = process_of(task)))
 		return 0;

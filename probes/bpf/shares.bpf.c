@@ -3,13 +3,6 @@
 #define EVERYONE	(ACCOUNTS - 1)
 #define share_of(limit) ((limit) - (limit) / 8)
 
-static __always_inline struct board *the_board(void)
-{
-	u32 zero = 0;
-
-	return boards.lookup(&zero);
-}
-
 /* Users whose ids are a multiple of 4,094 apart have one share between them. Root has its own. */
 static __always_inline u32 owner_of(u32 uid)
 {

@@ -50,13 +50,9 @@ static __always_inline bool is_unmatched(struct offer *offer)
 /* Returns whether it is known. */
 static __always_inline bool recall_origin(struct end *source, struct origin *origin)
 {
-	struct origin *kept;
-
 	if (!has_origin(source))
 		return source->kind == KIND_SOCKET;
-	if (!(kept = origin_of(source)))
-		return false;
-	*origin = *kept;
+	*origin = *origin_of(source);
 	asm volatile("" : : "r"(origin) : "memory"); /* the copy is checked, and not the slot */
 	return origin->seal == seal_of(origin, source);
 }
@@ -65,7 +61,7 @@ static __always_inline bool recall_origin(struct end *source, struct origin *ori
 static __always_inline bool was_read_elsewhere(struct caller *caller)
 {
 	struct process *process = caller->process;
-	u64 readings_ago = caller->board->reading - process->bulk_reading;
+	u64 readings_ago = the_board()->reading - process->bulk_reading;
 
 	return process->bulk_reading && readings_ago <= 1 &&
 	       process->bulk_thread != caller->thread->identity;
@@ -78,6 +74,8 @@ static __always_inline bool name_offer(struct caller *caller, struct offer *offe
 	struct origin origin = { .form = FORM_NONE };
 	struct end source = offer->source;
 
+	if (offer->key.path == PATH_FAST && offer->address)
+		note_origin(offer->address, &source);
 	if (is_unmatched(offer)) {
 		if (!locate_mapping(caller->task, offer->address, &origin))
 			return false;
@@ -126,7 +124,7 @@ static __always_inline bool count_sample(struct caller *caller, struct source_ke
 	struct process *process = caller->process;
 
 	if (!source) {
-		if (!has_room_for_source(process, caller->board->reading))
+		if (!has_room_for_source(process, the_board()->reading))
 			return false;
 		/* A name is charged too, so half as many entries always hold the names. */
 		if (!names.insert(&key->name, name))
@@ -150,23 +148,23 @@ static __always_inline void sample_source(struct caller *caller, struct offer *o
 {
 	struct source_key key = { .tally = offer->key, .half = offer->period & 1 };
 	struct tally *tally = find_tally(offer->period, &offer->key);
-	u32 room = scratch_room(caller->ctx), reading = caller->board->reading;
+	u32 room = scratch_room(caller->ctx), reading = the_board()->reading;
 	struct naming *naming = naming_rooms.lookup(&room);
 	u64 weight = 0;
 
 	if (!tally || !naming)
 		return;
-	if (is_due(tally, caller->board, offer->after)) {
+	if (is_due(tally, offer->after)) {
 		if (tally->reading != reading)
 			begin_reading(tally, offer, reading);
-		weight = close_stratum(tally, offer, caller->board->strata);
+		weight = close_stratum(tally, offer, the_board()->strata);
 	} else if (!offer->ticks) {
 		return;
 	}
 
 	if (name_offer(caller, offer, naming, &key)) {
 		__builtin_memcpy(key.ending, &naming->ending, sizeof(key.ending));
-		key.name = digest_of(&naming->name, caller->board->secret);
+		key.name = digest_of(&naming->name, the_board()->secret);
 		if (count_sample(caller, &key, &naming->name, weight, offer->ticks))
 			return;
 	}

@@ -16,8 +16,8 @@ struct user_mmsghdr {
 /* A write's buffers may have several sources. Each has a chance, by its bytes, to stand for all. */
 struct pick {
 	struct end source; /* of those that bounced */
-	u64 address;	   /* of the others, */
-	u64 unmatched;	   /* which held this much */
+	u64 address;	   /* of the others, or else a fast call's struct file */
+	u64 unmatched;	   /* the bytes of those others */
 };
 
 struct call {
@@ -67,15 +67,16 @@ static __always_inline void next_span(struct call *call, struct span *span)
 	u64 at = call->spans, moved = call->bytes_left;
 	u32 length;
 
-	if (is_batch(call)) {
+	if (unlikely(is_batch(call))) {
 		read_user(&vector, sizeof(vector), at + in_message(vectors));
 		read_user(&length, sizeof(length), at + in_message(length));
 		at = vector.base + (vector.length - 1) * sizeof(vector);
 		call->bytes += moved = length;
 	}
-	if (call->shape == SHAPE_KEPT_VECTORS)
+	if (unlikely(call->shape == SHAPE_KEPT_VECTORS))
 		read_kernel(&vector, sizeof(vector), at);
-	else if (call->shape != SHAPE_BUFFER && moved && read_user(&vector, sizeof(vector), at))
+	else if (call->shape != SHAPE_BUFFER && moved &&
+		 unlikely(read_user(&vector, sizeof(vector), at)))
 		drop(DROP_UNMATCHED_VECTORS, 1);
 
 	span->start = vector.base;

@@ -59,7 +59,7 @@ static __always_inline u64 sample_write(struct caller *caller, struct tally_key 
 	if (!caller->has_stack)
 		return 0;
 	weight = sampler->unsampled += bytes;
-	if (weight >> 10 < sampler->after_kib || caller->wants_stack)
+	if (likely(weight >> 10 < sampler->after_kib) || caller->wants_stack)
 		return 0;
 
 	now = bpf_ktime_get_ns();
@@ -93,7 +93,7 @@ static __always_inline void sample_read(struct caller *caller, u32 fd, u64 addre
 	u64 weight = process->read_weight;
 	struct tally_key flow;
 
-	if (!caller->has_stack || !weight ||
+	if (!caller->has_stack || likely(!weight) ||
 	    (fd != process->read_fd && address != process->read_address))
 		return;
 

@@ -86,7 +86,7 @@ static __always_inline void look_at_file(struct caller *caller, struct call *cal
 	if (!is_input(file, inode))
 		return;
 	key.changed_ns = changed_ns(inode);
-	if (key.changed_ns > caller->board->files_since_ns)
+	if (key.changed_ns > the_board()->files_since_ns)
 		note_start_file(caller, &key, file);
 	else
 		process->has_old_file = true;

@@ -3,9 +3,9 @@
 /* Returns whether kTLS was refused. That is passed on at once, since the process may give up. */
 static __always_inline bool account_option(struct call *call, u64 file, u8 error)
 {
-	struct connection *known;
+	struct connection *known = connection_of(&call->end);
 
-	if (!call->end.port || !(known = connection_of(&call->end)))
+	if (!call->end.port)
 		return false;
 
 	note_tls_option(known, sock_of(file), call->address, error);
@@ -14,7 +14,7 @@ static __always_inline bool account_option(struct call *call, u64 file, u8 error
 	return known->tls == TLS_REFUSED;
 }
 
-static __always_inline u64 argument(struct call *call, u64 regs, u8 index)
+static __always_inline u64 argument(struct call *call, u8 index)
 {
 	switch (index) {
 	case 0:
@@ -24,9 +24,21 @@ static __always_inline u64 argument(struct call *call, u64 regs, u8 index)
 	case 2:
 		return call->length;
 	default:
-		return follow(regs, REGS_ARG3);
+		return (TYPED_REGS ? own(u64, call->regs + REGS_ARG3)
+				   : follow(call->regs, REGS_ARG3));
 	}
 }
+
+/*
+ * A busy server's own work keeps the probe out of the first cache and the branch predictor, so what
+ * counts is a short, straight path. The call is kept on the stack, and each role gets its own copy
+ * of the code. Portable loads need that room, and older verifiers would have more states to follow.
+ */
+#ifdef DIRECT_LOADS
+#define BY_ROLE true
+#else
+#define BY_ROLE false
+#endif
 
 #define FMODE_WRITE 2
 
@@ -40,46 +52,12 @@ static __always_inline void recast(struct call *call, u64 file)
 		call->role = peek(u32, file + file__f_mode) & FMODE_WRITE ? ROLE_WRITE : ROLE_READ;
 }
 
-static __always_inline void account_call(struct caller *caller, struct call *call, u64 regs,
-					 struct syscall *how, s64 result)
-{
-	struct table table = descriptor_table(caller->task);
-	u64 file = entry_of(table, argument(call, regs, how->target_arg));
-
-	if (!file && call->role == ROLE_OPTION)
-		return; /* it failed, so nothing is lost */
-	if (call->role > ROLE_OPTION)
-		recast(call, file);
-	describe(file, &call->end);
-	if (call->role == ROLE_FAST) {
-		file = entry_of(table, argument(call, regs, how->source_arg));
-		describe(file, &call->bounce.source);
-	} else if (how->flags_arg) {
-		call->peeked = argument(call, regs, how->flags_arg) & (MSG_PEEK | MSG_TRUNC);
-	}
-	note_source(call, file);
-	if (call->role == ROLE_OPTION ? !account_option(call, file, -result)
-				      : !begin(caller, call, result))
-		return;
-
-	if (call->spans_left)
-		account_span(caller, call);
-	if (call->spans_left)
-		sequels.call(caller->ctx, SEQUEL_SPANS);
-	finish(caller, call);
-}
-
 /*
  * A process has settled once it serves, so what it serves is not taken for what it started with.
- * After that this costs one load. It does not return from a new file, and a read offers no sample.
+ * Returns whether it has read a new file before that.
  */
-static __always_inline void note_start(struct caller *caller, struct call *call, s64 result)
+static __always_inline bool note_start(struct process *process, struct call *call, u64 result)
 {
-	struct process *process = caller->process;
-	struct offers *offers;
-
-	if (process->phase == PHASE_SETTLED || result <= 0)
-		return;
 	bool sends_bulk = call->role == ROLE_WRITE && result >= BULK_BYTES;
 	bool serves = call->end.port || sends_bulk || call->role == ROLE_FAST;
 
@@ -87,19 +65,70 @@ static __always_inline void note_start(struct caller *caller, struct call *call,
 		process->phase =
 			process->phase == PHASE_STARTING ? PHASE_SETTLED : PHASE_RELOADING_BUSY;
 	} else if (call->role == ROLE_READ && call->end.kind == KIND_FILE &&
-		   call->end.inode != process->last_file && (offers = offers_of(caller->ctx))) {
+		   call->end.inode != process->last_file) {
 		process->last_file = call->end.inode;
-		offers->wants_stack = caller->wants_stack;
-		sequels.call(caller->ctx, SEQUEL_START_FILE);
+		return true;
 	}
+	return false;
+}
+
+static __always_inline void account_as(u8 role, struct caller *caller, struct call *call,
+				       s64 result)
+{
+	call->role = role;
+	if (!begin(caller, call, result))
+		return;
+	if (role != ROLE_FAST && likely(call->spans_left))
+		account_span(caller, call);
+	if (role != ROLE_FAST && unlikely(call->spans_left)) {
+		if (BY_ROLE)
+			hand_over(caller->ctx, call);
+		sequels.call(caller->ctx, SEQUEL_SPANS);
+	}
+	finish(caller, call);
+}
+
+static __always_inline void account_call(struct caller *caller, struct call *call,
+					 struct syscall *how, s64 result)
+{
+	struct table table = descriptor_table(caller->task);
+	u64 file = entry_of(table, argument(call, how->target_arg));
+
+	if (unlikely(call->role == ROLE_OPTION && !file))
+		return; /* it failed, so nothing is lost */
+	describe(file, &call->end);
+	if (unlikely(call->role > ROLE_OPTION))
+		recast(call, file);
+
+	if (call->role == ROLE_READ) {
+		call->peeked =
+			how->flags_arg && argument(call, how->flags_arg) & (MSG_PEEK | MSG_TRUNC);
+		note_origin(file, &call->end);
+	} else if (call->role == ROLE_FAST) {
+		describe_source(call, entry_of(table, argument(call, how->source_arg)));
+	} else if (unlikely(call->role == ROLE_OPTION)) {
+		if (account_option(call, file, -result))
+			count_rest(caller, call, 0);
+		return;
+	}
+	if (!BY_ROLE)
+		account_as(call->role, caller, call, result);
+	else if (call->role == ROLE_READ)
+		account_as(ROLE_READ, caller, call, result);
+	else if (call->role == ROLE_FAST)
+		account_as(ROLE_FAST, caller, call, result);
+	else
+		account_as(ROLE_WRITE, caller, call, result);
 }
 
 static __always_inline void account(void *ctx, u64 saved, s64 result)
 {
 	WINDOW(regs, saved, REGS_WINDOW, REGS_WINDOW_BYTES);
-	u32 number = through(regs, u32, REGS_NUMBER);
-	struct syscall *how = syscalls.lookup(&number);
+	u32 number = saved_register(regs, u32, REGS_NUMBER);
+	struct syscall *how = syscall_of(number);
 	struct caller caller;
+	struct offers *offers;
+	struct call *room;
 
 	if (!how)
 		return;
@@ -107,50 +136,71 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 	 * A 32-bit call has other numbers and registers, even when a 64-bit program makes it. The
 	 * saved registers nearly always rule that out, and otherwise the thread's flags decide.
 	 */
-	bool compat = ((through(regs, u8, REGS_MODE) & MODE_MASK) != MODE_NATIVE ||
-		       through(regs, u64, REGS_LINK) != through(regs, u64, REGS_RESUME)) &&
+	bool compat = unlikely((saved_register(regs, u8, REGS_MODE) & MODE_MASK) != MODE_NATIVE ||
+			       saved_register(regs, u64, REGS_LINK) !=
+				       saved_register(regs, u64, REGS_RESUME)) &&
 		      peek(u32, bpf_get_current_task() + COMPAT_FLAGS) & COMPAT_MASK;
+	u8 role = how->role;
 
-	if (!compat && !how->role)
+	if (!compat && !role)
+		return;
+	if (unlikely(!compat && role == ROLE_OPTION) &&
+	    !is_tls_option(saved_register(regs, u64, REGS_ARG1),
+			   saved_register(regs, u64, REGS_ARG2), follow(regs, REGS_ARG3)))
+		return;
+	if (!find_caller(ctx, &caller, true))
+		return;
+	if (SEES_SKIPPED_CALLS && !compat &&
+	    !has_run(&caller, number, role, saved_register(regs, u64, REGS_RESTORED), result))
 		return;
 
-	/* Not on the stack, which has too little room, and which a sequel could not read. */
-	u32 room = SCRATCH_ROOMS > 1 ? how->slot : 0;
-	struct call *call = unfinished.lookup(&room);
+	caller.has_stack = true;
+	caller.thread->meter.regs = regs;
+	if (unlikely(compat || role == ROLE_RING)) {
+		if (compat || result >= 0)
+			mark_unseen(&caller, compat ? UNSEEN_COMPAT : UNSEEN_IO_URING);
+		return;
+	}
+
+	struct call local, *call = BY_ROLE ? &local : unfinished_call(ctx);
 
 	if (!call)
 		return;
 	*call = (struct call){
 		.regs = regs,
-		.fd = through(regs, u32, REGS_ARG0),
-		.address = through(regs, u64, REGS_ARG1),
-		.length = through(regs, u64, REGS_ARG2),
-		.role = how->role,
+		.fd = saved_register(regs, u32, REGS_ARG0),
+		.address = saved_register(regs, u64, REGS_ARG1),
+		.length = saved_register(regs, u64, REGS_ARG2),
+		.role = role,
 		.shape = how->shape,
 		.slot = how->slot,
 	};
 
-	if (!compat && call->role == ROLE_OPTION &&
-	    !is_tls_option(call->address, call->length, follow(regs, REGS_ARG3)))
-		return;
-	if (!find_caller(ctx, &caller, true))
-		return;
-	if (SEES_SKIPPED_CALLS && !compat &&
-	    !has_run(&caller, number, call->role, through(regs, u64, REGS_RESTORED), result))
-		return;
-
-	caller.has_stack = true;
-	caller.thread->meter.regs = regs;
-	if (compat || call->role == ROLE_RING) {
-		if (compat || result >= 0)
-			mark_unseen(&caller, compat ? UNSEEN_COMPAT : UNSEEN_IO_URING);
-		return;
-	}
-	if (call->role <= ROLE_FAST)
+	if (likely(role <= ROLE_FAST))
 		count_call(caller.process, call, result);
-	if (result > 0 || call->role == ROLE_OPTION)
-		account_call(&caller, call, regs, how, result);
-	touch(caller.board, caller.process);
-	note_start(&caller, call, result);
+	if (result > 0 || role == ROLE_OPTION)
+		account_call(&caller, call, how, result);
+	touch(caller.process);
+
+	bool reads_new_file = unlikely(caller.process->phase != PHASE_SETTLED) && result > 0 &&
+			      note_start(caller.process, call, result);
+
+	if (likely(!reads_new_file && !caller.offers && !caller.wants_stack))
+		return;
+	if (BY_ROLE && (room = unfinished_call(ctx))) {
+		/* Only what these sequels read, so that the rest need not be kept until here. */
+		room->regs = call->regs;
+		room->address = call->address;
+		room->length = call->length;
+		room->fd = call->fd;
+		room->role = call->role;
+		room->shape = call->shape;
+		room->end.inode = call->end.inode;
+	}
+	/* A read offers no sample. */
+	if (reads_new_file && (offers = offers_of(ctx))) {
+		offers->wants_stack = caller.wants_stack;
+		sequels.call(ctx, SEQUEL_START_FILE);
+	}
 	take_samples(&caller);
 }

@@ -20,7 +20,7 @@ static __always_inline void open_tally(struct caller *caller, u32 period, struct
 {
 	struct process *process = caller->process;
 	u32 pool = POOL_EVEN_TALLIES + (period & 1);
-	struct tally zero = {};
+	struct tally *zero = (struct tally *)the_board()->zeros;
 
 	refresh_identity(process, caller->task);
 	if (process->period != period) {
@@ -32,17 +32,17 @@ static __always_inline void open_tally(struct caller *caller, u32 period, struct
 		drop(DROP_UNNAMED_PORTS, 1);
 	}
 	if (!has_room(pool, process->owner, MAX_TALLIES) ||
-	    (period & 1 ? odd_tallies.insert(key, &zero) : even_tallies.insert(key, &zero)))
+	    (period & 1 ? odd_tallies.insert(key, zero) : even_tallies.insert(key, zero)))
 		return;
 	charge(pool, process->owner);
 }
 
 static __always_inline struct tally *tally_for(struct caller *caller, struct tally_key *key)
 {
-	u32 period = caller->period = *(volatile u32 *)&caller->board->period;
+	u32 period = caller->period = *(volatile u32 *)&the_board()->period;
 	struct tally *tally = find_tally(period, key);
 
-	if (tally)
+	if (likely(tally))
 		return tally;
 	open_tally(caller, period, key);
 	if (!(tally = find_tally(period, key)))
@@ -121,7 +121,7 @@ static __always_inline void count_bounce(struct caller *caller, struct call *cal
 	if (bounce->reclaimed)
 		add(tally->reclaimed, bounce->reclaimed);
 	ticks = charge_delivery(caller, tally, bounce->source.inode, &call->end);
-	offer_sample(caller, &key, tally, before, &call->pick.source, 0, ticks);
+	offer_sample(caller, &key, tally, before, call->pick.source, 0, ticks);
 	if ((weight = sample_write(caller, &key, bounce->bytes)))
 		sample_next_read(process, &key, weight, bounce->fd, bounce->address);
 }
@@ -157,11 +157,10 @@ static __always_inline void count_rest(struct caller *caller, struct call *call,
 {
 	struct tally_key key;
 	u64 read = classify(caller, call, bytes, &key), before, weight, ticks;
-	struct end *source =
-		key.path == PATH_FAST ? &call->bounce.source : &caller->thread->run.source;
+	struct end *read_from = &caller->thread->run.source, source = call->bounce.source;
 	struct tally *tally = tally_for(caller, &key);
 
-	if (!tally)
+	if (unlikely(!tally))
 		return;
 	tally->tls_error = call->end.tls_error;
 	if (!bytes)
@@ -172,8 +171,10 @@ static __always_inline void count_rest(struct caller *caller, struct call *call,
 	add(tally->calls, 1);
 	if (read)
 		add(tally->read, read);
-	ticks = charge_delivery(caller, tally, key.path == PATH_REBUFFERED ? source->inode : 0,
+	ticks = charge_delivery(caller, tally, key.path == PATH_REBUFFERED ? read_from->inode : 0,
 				&call->end);
+	if (call->role != ROLE_FAST)
+		source = *read_from;
 	offer_sample(caller, &key, tally, before, source, call->pick.address, ticks);
 	if (key.path == PATH_UNMATCHED || (key.path == PATH_LARGE && !key.port))
 		return;

@@ -18,7 +18,7 @@ static __always_inline u32 goroutine_of(u64 regs)
 static __always_inline u8 interrupted_role(u64 regs)
 {
 	u32 number = peek(u32, regs + REGS_NUMBER);
-	struct syscall *how = syscalls.lookup(&number);
+	struct syscall *how = syscall_of(number);
 
 	return regs && how ? how->role : 0;
 }
@@ -32,14 +32,13 @@ static __always_inline void count_tick(u16 *ticks)
 static __always_inline void tick(void)
 {
 	u64 ids = bpf_get_current_pid_tgid();
-	u32 slot = ids & ((1 << RUN_BITS) - 1), goroutine;
+	struct thread *thread = entry_at(threads, FLAT_THREADS, ids);
 	struct process *process;
-	struct thread *thread;
+	u32 goroutine;
 	struct meter *meter;
 	u8 role;
 
-	if (!ids || !(process = current_process(ids >> 32, false)) ||
-	    !(thread = threads.lookup(&slot)))
+	if (!ids || !(process = current_process(ids >> 32, false)))
 		return;
 	if (thread->identity != hash(process->serial) + (u32)ids) {
 		add(process->ticks[TICKS_HELPING], 1); /* it has made no transfer at all */
@@ -76,18 +75,16 @@ BPF_PERCPU_ARRAY(ticked_jiffies, u64, 1);
 int on_timer(struct bpf_raw_tracepoint_args *ctx)
 {
 	u32 zero = 0;
-	struct board *board;
 	u64 *last, jiffy;
 
-	if (!peek(u8, ctx->args[0] + hrtimer__is_hard) || !(board = the_board()) ||
-	    !(last = ticked_jiffies.lookup(&zero)))
+	if (!peek(u8, ctx->args[0] + hrtimer__is_hard) || !(last = ticked_jiffies.lookup(&zero)))
 		return 0;
 	jiffy = bpf_ktime_get_ns() / JIFFY_NS;
 	if (jiffy == *last)
 		return 0;
 	*last = jiffy;
 	/* At random, since tasks that share a CPU take their turns by this very tick. */
-	if (bpf_get_prandom_u32() % board->jiffies_a_tick == 0)
+	if (bpf_get_prandom_u32() % the_board()->jiffies_a_tick == 0)
 		tick();
 	return 0;
 }
@@ -123,7 +120,7 @@ static __always_inline void charge_read(struct caller *caller, struct end *sourc
 	struct meter *meter = &thread->meter;
 	bool goes_on = thread->run.source.inode == source->inode;
 
-	if (!has_ticks(thread))
+	if (likely(!has_ticks(thread)))
 		return;
 	if (source->kind == KIND_FILE)
 		add(caller->process->ticks[TICKS_READING_FILES], meter->reading);
@@ -145,7 +142,7 @@ static __always_inline u32 charge_delivery(struct caller *caller, struct tally *
 	bool ends_step = source && source == thread->run.source.inode;
 
 	meter->serves |= target->kind == KIND_SOCKET;
-	if (!has_ticks(thread))
+	if (likely(!has_ticks(thread)))
 		return 0;
 	/* A header or a line of a log may come between a read and its write. */
 	hold_ticks(thread, ends_step || thread->run.unclaimed);

@@ -61,7 +61,7 @@ static __always_inline void note_tls_read(struct end *source, u64 asked, u64 byt
 {
 	struct connection *known;
 
-	if (!source->port || !(known = connection_of(source)) || known->tls)
+	if (!source->port || (known = connection_of(source))->tls)
 		return;
 
 	known->records = 0; /* replies may all be one size, so only a stream is evidence */
@@ -106,9 +106,10 @@ static __always_inline void note_tls_write(struct end *target, u64 made, bool fa
 {
 	struct connection *known;
 
-	if (!target->port || !(known = connection_of(target)))
+	if (!target->port)
 		return;
 
+	known = connection_of(target);
 	if (!known->tls) {
 		/* No handshake starts like this, so it was over when the kernel was asked. */
 		if (known->tls_error &&

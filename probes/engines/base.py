@@ -4,12 +4,14 @@ import contextlib
 import ctypes
 import os
 import re
+import struct
+from array import array
 from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
 from fastpath.probes import programs
-from fastpath.probes.abi import SYSCALLS, Guard, Role, Sequel
+from fastpath.probes.abi import RUN_COUNTS, SYSCALLS, Guard, Role, Sequel
 from fastpath.probes.architectures import SYSCALL_NUMBERS, this_architecture
 from fastpath.probes.btf import Types
 from fastpath.probes.compiler import Build
@@ -18,6 +20,7 @@ from fastpath.probes.programs import ProgramType
 from fastpath.probes.readings import Runs
 from fastpath.probes.scope import Scope
 
+_ROW = struct.Struct("6B2x")  # struct syscall
 _GUARDS = {
     **dict.fromkeys(("on_sys_exit", "on_each_call", "on_any_return"), Guard.CALLS),
     **dict.fromkeys(("on_fork", "on_exec", "on_exit"), Guard.PROCESSES),
@@ -56,8 +59,11 @@ class Engine:
             if how.role != Role.RING or not build.features.rings
         ]
         table, column = build.module[b"syscalls"], this_architecture().column
+        rows = table.Leaf()
         for slot, name in enumerate(self._syscalls):
-            table[SYSCALL_NUMBERS[name][column]] = table.Leaf(slot=slot, **SYSCALLS[name]._asdict())
+            place = SYSCALL_NUMBERS[name][column] * _ROW.size
+            _ROW.pack_into(rows, place, *SYSCALLS[name], slot)
+        table[0] = rows
 
     @classmethod
     def require_support(cls, types: Types) -> None:
@@ -91,12 +97,12 @@ class Engine:
         return self._sum("recursion_misses", self._guards)
 
     def runs(self) -> list[Runs]:
-        done = self._build.module[b"guarded_runs"]
+        done = array("Q", bytes(self._build.module[b"cpus"][0]))
         functions: dict[Guard, list[str]] = {}
         for function, guard in self._guards.items():
             functions.setdefault(guard, []).append(function)
         return [
-            Runs(sum(done[guard.value]), self._sum("recursion_misses", names))
+            Runs(sum(done[guard::RUN_COUNTS]), self._sum("recursion_misses", names))
             for guard, names in functions.items()
         ]
 
@@ -131,10 +137,14 @@ class Engine:
         return self._programs[function, target]
 
     def _load_sequels(
-        self, kind: ProgramType, functions: dict[Sequel, str], table: bytes = b"sequels"
+        self,
+        kind: ProgramType,
+        functions: dict[Sequel, str],
+        table: bytes = b"sequels",
+        target: int = 0,
     ) -> None:
         for sequel, function in functions.items():
-            put_sequel(self._build.module[table].map_fd, sequel, self._load(function, kind))
+            put_sequel(self._build.module[table].map_fd, sequel, self._load(function, kind, target))
 
     def _attach_raw(self, tracepoint: str, function: str, links: contextlib.ExitStack) -> None:
         program = self._load(function, ProgramType.RAW_TRACEPOINT)
