@@ -18,8 +18,9 @@ def blocks(language):
 
 
 def words(text):
-    """Without the figures, ids and spacing that differ from run to run."""
-    return " ".join(re.sub(r"\S*\d\S*|\b[KMG]iB\S*|\b[a-f]{16}\b", "", text).split())
+    """Without the figures, ids, paths and spacing that differ from run to run."""
+    varying = r"\S*\d\S*|\b[KMG]iB\S*|\b[a-f]{16}\b|(?<!\S)/\S*"
+    return " ".join(re.sub(varying, "", text).split())
 
 
 @pytest.mark.kernel
