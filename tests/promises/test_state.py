@@ -92,7 +92,10 @@ def test_a_daemon_carries_on_from_it(release, tmp_path):
         def told(name):
             return [alert for alert in hook.alerts() if alert["labels"]["service_name"] == name]
 
-        [waiting] = wait_for(lambda: told("waiting"), "the undelivered alert")
+        # It is sent once the service shows that it has not been rolled back meanwhile.
+        file = make_file(tmp_path / "file")
+        with Load(Copier(daemon.spawn, tmp_path, "waiting", "-file", file).deploy("wrapped")):
+            [waiting] = wait_for(lambda: told("waiting"), "the undelivered alert")
         assert waiting["annotations"]["alert_id"] == release.services["waiting"]["alerts"][0]["id"]
 
         # The stored token still works, and the stored acceptance can still be undone.
@@ -104,7 +107,7 @@ def test_a_daemon_carries_on_from_it(release, tmp_path):
         urllib.request.urlopen(undo, timeout=20).close()
         assert [b.ratio for b in daemon.client.service("accepted").baselines] == [1.0]
 
-        service = Copier(daemon.spawn, tmp_path, "steady", "-file", make_file(tmp_path / "file"))
+        service = Copier(daemon.spawn, tmp_path, "steady", "-file", file)
         with Load(service.deploy("wrapped")):
             alert = wait_for(lambda: told("steady"), "an alert from the old baseline")[0]
         assert alert["labels"]["service_id"] == release.services["steady"]["id"]
