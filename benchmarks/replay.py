@@ -1,6 +1,6 @@
 """How often the daemon is right, on an access log that is played against nginx and a Go server.
 
-python -m benchmarks.replay ACCESS_LOG [--trials N] [--jobs N] [--seed N]
+python -m benchmarks.replay ACCESS_LOG [--trials N] [--jobs N] [--seed N] [--max-overhead 0.02%]
 """
 
 import argparse
@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -276,17 +276,24 @@ def main():
     parser.add_argument("--jobs", type=int, default=20, help="servers that run side by side")
     parser.add_argument("--rate", type=float, default=100, help="requests a second, for each")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--max-overhead", help="the daemon's; 0.02%% is in force at the default rate"
+    )
     args = parser.parse_args()
+    cap = ["--max-overhead", args.max_overhead] if args.max_overhead else []
     if not args.log.is_file():
         parser.error(f"there is no file {args.log}")
     requests = access_log.read(args.log)
     with tempfile.TemporaryDirectory() as name:
         access_log.make_site(requests, (home := Path(name)) / "www")
         print(f"{args.log.name}: {len(requests):,} requests; seed {args.seed}.")
-        with Daemon(home) as daemon, ThreadPoolExecutor(args.jobs) as pool:
+        with Daemon(home, *cap) as daemon, ThreadPoolExecutor(args.jobs) as pool:
             jobs = [Trials(daemon, home, requests, args, job) for job in range(args.jobs)]
             count = math.ceil(args.trials / args.jobs)
-            results = [*chain.from_iterable(pool.map(lambda job: job.run(count), jobs))]
+            running, shares = [pool.submit(job.run, count) for job in jobs], []
+            while wait(running, timeout=1).not_done:
+                shares.append(daemon.client.status().probe_cost.watched_share)
+            results = [*chain.from_iterable(job.result() for job in running)]
             for family in "regression", "harmless":
                 report(family, [result for name, result in results if name == family])
             status = daemon.client.status()
@@ -294,6 +301,10 @@ def main():
             daemon.log_path.unlink()
         dropped = {cause: count for cause, count in status.dropped.items() if count}
         print(f"\nLate readings: {status.late_readings} of {status.readings}. Lost: {dropped}")
+        if cap:
+            in_force = statistics.mean(share < 1 for share in shares)
+            median = statistics.median(shares)
+            print(f"The cap was in force in {in_force:.0%} of them. Watched: {median:.0%}.")
 
 
 if __name__ == "__main__":

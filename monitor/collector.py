@@ -237,6 +237,7 @@ class Collector:
 
     def _limit_cost(self) -> None:
         self.watch.exclusion.globs = self.settings.exclude
+        self.health.budget.limit = self.settings.max_overhead
 
     def _hide_folders(self) -> None:
         """Also those that were stored before the setting was."""

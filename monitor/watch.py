@@ -62,6 +62,7 @@ class Watch:
             self.accounting = Accounting()
             self.identification = Identification(self._host)
             self.exclusion = Exclusion(self.probes)
+            self.watched_share = 1.0  # of the last reading's time
             self.inventory = Inventory(self.identification, boot_time())
             self._resources = stack.pop_all()
 
@@ -81,6 +82,7 @@ class Watch:
     def gather(self, batcher: Batcher | None = None, urgent: Set[int] | None = None) -> Reading:
         """The slow half of `read`. It changes nothing that the other methods show."""
         reading = self.probes.read(urgent)
+        self.watched_share = reading.watched_share
         reading = batcher.pass_on(reading) if batcher else reading
         known = self.inventory.processes
         reading = self.identification.let_in(reading, known)

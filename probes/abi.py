@@ -146,6 +146,7 @@ class Flat(IntEnum):
     CONNECTIONS = 5
     TAILS = 6
     ORIGINS = 7
+    STOPWATCHES = 8
 
 
 class Place(IntFlag):
@@ -184,6 +185,7 @@ class Drop(IntEnum):
     UNNAMED_PORTS = 9
     LOST_SOURCES = 10
     LOST_START_FILES = 11
+    LOST_TIMINGS = 12
 
 
 class Decoding(NamedTuple):
@@ -230,6 +232,7 @@ SLOT_MASK = (1 << 20) - 1  # of a serial
 CAST_PLACEHOLDER = 0x7CA57  # no helper has this number
 # What the programs no longer reach is left this long before it is freed. One runs for microseconds.
 GRACE_SECONDS = 0.5
+TIMED_ONE_IN = 256  # of the programs' runs
 STARTING_SECONDS = 120  # after which a process has settled, even if it serves nothing
 JIFFY_NS = round(time.clock_getres(6) * 1e9)  # that of CLOCK_MONOTONIC_COARSE
 
@@ -248,6 +251,7 @@ class Limits:
     start_files: int = 4096  # between two readings
     members: int = 32768
     cgroups: int = 64
+    timed: int = 4096  # processes with a timed run, between two readings
     exclusions: int = 4096  # running programs; one that is pushed out is excluded anew
     in_flight: int = 16384  # calls under way, on the kprobe engine
     signals: int = 1024  # processes that were told to reload since the last reading
@@ -285,6 +289,7 @@ def constants(limits: Limits) -> dict[str, int]:
         "CGROUP_PATH_BYTES": CGROUP_PATH_BYTES,
         "NAME_BYTES": 256,
         "STARTING_SECONDS": STARTING_SECONDS,
+        "TIMED_ONE_IN": TIMED_ONE_IN,
         "STACK_WORDS": 256,
         "PORT_BITS": 14,
         "RUN_BITS": 13,

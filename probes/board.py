@@ -18,7 +18,7 @@ class Board:
         self._memory = self._table.map(0, 1)
         self._share_table = Mapped(module, "shares")
         self._shares = self._share_table.map(0, self._share_table.limit)
-        self.period = self._reading = 0
+        self.period = self._reading = self._edges = 0
         _store(self._memory, self._layout.secret.offset, os.urandom(self._layout.secret.size))
 
     def next_reading(self, strata: int) -> None:
@@ -31,6 +31,11 @@ class Board:
 
     def set_tick(self, jiffies: int) -> None:
         _store(self._memory, self._layout.jiffies_a_tick.offset, _PERIOD.pack(jiffies))
+
+    def note_gap(self, begins: bool) -> None:
+        if begins != bool(self._edges % 2):
+            self._edges = (self._edges + 1) % (1 << 32)
+            _store(self._memory, self._layout.edges.offset, _PERIOD.pack(self._edges))
 
     def next_period(self) -> None:
         self.period = (self.period + 1) % (1 << 32)

@@ -20,7 +20,7 @@ from fastpath.probes.scope import Scope
 _SOURCES = Path(__file__).with_name("bpf")
 # BCC rewrites map calls in its main file only, so the parts are joined instead of included.
 _BODY = (
-    *("maps", "loads", "shares", "sockets", "descriptors", "tls", "scope", "processes"),
+    *("maps", "loads", "shares", "sockets", "descriptors", "tls", "scope", "processes", "timing"),
     *("buffers", "runs", "callers", "ticks", "stacks", "spans", "origins", "offers", "tallies"),
     *("pipes", "accounting", "sandboxes", "syscalls", "names", "mappings", "sources"),
     *("addresses", "walks", "snapshots", "start_files"),

@@ -2,21 +2,26 @@
 
 import contextlib
 import re
+import statistics
 from collections.abc import Collection, Set
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import Literal
 
+from msgspec import structs
+
 from fastpath.probes.abi import Drop, Limits
 from fastpath.probes.btf import Types, require_btf
 from fastpath.probes.clock import Clock
 from fastpath.probes.compiler import Build, compile_probes
+from fastpath.probes.duty_cycle import DutyCycle
 from fastpath.probes.engines import engine_for
 from fastpath.probes.engines.base import Cost, Engine
 from fastpath.probes.errors import EngineError, ProbeError
 from fastpath.probes.features import Features, detect
 from fastpath.probes.library import load_bcc, release_compiler_memory
+from fastpath.probes.overhead import Overhead, RunTimes, time_ignored_call
 from fastpath.probes.programs import RejectedError
 from fastpath.probes.reader import Reader
 from fastpath.probes.readings import Reading, Runs, Task
@@ -24,6 +29,7 @@ from fastpath.probes.scope import Filter, Scope
 from fastpath.probes.sends import Sends
 from fastpath.probes.tables import Table
 
+_HOOK_TIMINGS = 5
 _CAP_SYS_ADMIN, _CAP_PERFMON, _CAP_BPF = 1 << 21, 1 << 38, 1 << 39
 
 
@@ -93,7 +99,22 @@ class Probes:
     def read(self, urgent: Set[int] | None = None) -> Reading:
         """What happened since the last call. With `urgent` serials, others may wait their turn."""
         self._filter.refresh()
-        return self._reader.read(urgent)
+        share = self._duty_cycle.take_share()
+        self._advances.watched_share = share
+        return structs.replace(self._reader.read(urgent), watched_share=share)
+
+    def overheads(self) -> list[Overhead]:
+        """What the probes took from each process, since the last call."""
+        return self._run_times.read()
+
+    @property
+    def can_sample(self) -> bool:
+        """A return probe misses the calls that began in a gap, and is too slow to detach."""
+        return self._engine.sees_earlier_calls
+
+    def sample(self, share: float) -> None:
+        """From now on, see calls for this share of the time. Forks and execs are always seen."""
+        self._duty_cycle.set_share(share if self.can_sample else 1)
 
     def note_files_since(self, time: float | None) -> None:
         """Report the files changed after this Unix time that programs start with, or none."""
@@ -122,13 +143,15 @@ class Probes:
         return self._filter.may_watch(pid)
 
     def pause(self) -> None:
-        """Stop seeing system calls until `resume`, so that their cost can be compared."""
+        """Stop seeing system calls until `resume`."""
+        self._reader.note_gap(begins=True)
         self._engine.leave_calls()
 
     def resume(self) -> None:
         self._engine.leave_calls()
         self._engine.follow_calls()
         self._engine.follow_rings()
+        self._reader.note_gap(begins=False)
 
     def cost(self) -> Cost:
         """The programs' runs and run time, which the kernel counts within `programs.timed`."""
@@ -184,6 +207,16 @@ class Probes:
                 self.rejections.append(error.cause)
         return self._attach(name, types, plain)
 
+    def _attach_timed(self) -> float:
+        """Returns the nanoseconds that the kernel spends on its way to a program."""
+        added = []
+        for _ in range(_HOOK_TIMINGS if self.can_sample else 1):
+            self._engine.leave_calls()
+            before = time_ignored_call()
+            self.resume()
+            added.append(time_ignored_call() - before)
+        return max(statistics.median(added), 0)
+
     def _attach(self, name: str, types: Types, features: Features) -> None:
         with contextlib.ExitStack() as stack:
             self._build = compile_probes(name, self.scope, self._limits, types, features)
@@ -200,7 +233,9 @@ class Probes:
             for pid in self.scope.pids:
                 self._filter.watch(pid)
             unseen = [] if self._engine.sees_earlier_calls else sends.under_way()
-            self.resume()
+            self._run_times = RunTimes(self._build.module, self._attach_timed())
+            self._duty_cycle, self._advances = DutyCycle(self.resume, self.pause), sends.advances
+            stack.callback(self._duty_cycle.close)
             self.clock.start()
             sends.advances.start_from(sends.under_way(), unseen)
             self.no_progress = sends.rejection  # why long calls count only when they return

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -64,3 +65,11 @@ class Records:
         if (first := slot - index) not in self._shelves:
             self._shelves[first] = self._table.map(first, min(_SHELF, self.limit - first))
         return self._shelves[first], index * self._size
+
+
+def cpu_ns(pid: int) -> int | None:
+    """From the process's CPU clock: exact, where /proc counts in ticks, and far cheaper."""
+    try:
+        return time.clock_gettime_ns(~pid << 3 | 2)  # what clock_getcpuclockid returns
+    except OSError:
+        return None

@@ -55,6 +55,7 @@ class Advances:
     def __init__(self) -> None:
         self._open: dict[tuple[int, int, int], _Advance] = {}  # by serial, thread and call
         self._due: dict[int, list[tuple[float, _Advance]]] = {}  # by serial, and since when
+        self.watched_share = 1.0  # the chance that a call's result is seen
 
     def __len__(self) -> int:
         return len(self._open)
@@ -94,6 +95,8 @@ class Advances:
         """Takes the advances of calls that have ended off the tallies of their tasks."""
         for serial, due in list(self._due.items()):
             results = [tally for tally in returned(serial) if tally.path == Path.FAST]
+            if self.watched_share < 1:
+                _expect_gaps([advance for _, advance in due], results, self.watched_share)
             for matches in (_same_flow, _closed_meanwhile):
                 for _, advance in due:
                     for result in results:
@@ -106,6 +109,16 @@ class Advances:
             due[:] = [(since, a) for since, a in due if a.bytes and now - since < RETURN_SECONDS]
             if not due:
                 del self._due[serial]
+
+
+def _expect_gaps(advances: list[_Advance], results: list[Tally], share: float) -> None:
+    """A call may have ended unseen. Among many results, only the chance of that is known."""
+    for advance in advances:
+        returned = sum(result.bytes for result in results if _same_flow(result, advance.tally))
+        if returned < advance.bytes:
+            advance.bytes = 0
+        elif returned > 2 * advance.bytes:
+            advance.bytes = round(advance.bytes * share)
 
 
 def _part(tally: Tally, sent: int) -> Tally:

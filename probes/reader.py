@@ -16,7 +16,7 @@ from fastpath.probes.abi import GRACE_SECONDS, SLOT_MASK, Call, Limits, Pool, St
 from fastpath.probes.board import Board
 from fastpath.probes.clock import Clock
 from fastpath.probes.compiler import Build
-from fastpath.probes.processes import Records
+from fastpath.probes.processes import Records, cpu_ns
 from fastpath.probes.readings import Activity, Reading, Signal, StackSample, Task, TlsSign
 from fastpath.probes.sends import Sends
 from fastpath.probes.stacks import stack_sample
@@ -131,6 +131,10 @@ class Reader:
     def note_files_since(self, time: float | None) -> None:
         self._board.note_files_since(0 if time is None else max(time, 1))
 
+    def note_gap(self, begins: bool) -> None:
+        """Any thread may call this."""
+        self._board.note_gap(begins)
+
     def forget(self, pid: int) -> None:
         """Drop the record of a process that has just been left out."""
         for record in self._records.touched(clear=False):
@@ -177,7 +181,7 @@ class Reader:
         """`additions` is empty, and not None, for a task whose long call is stalled."""
         seen = self._known(record)
         before = seen.cpu_ns
-        after = record.cpu_ns if record.state == _ENDED else _cpu_ns(seen.pid)
+        after = record.cpu_ns if record.state == _ENDED else cpu_ns(seen.pid)
         seen.active_at = now
         totals = _totals(record)
         delivers, additions = additions is not None or record.opened, additions or []
@@ -243,7 +247,7 @@ class Reader:
             seen = self._seen.get(serial := self._rota.popleft())
             if not seen or not seen.task or serial in heard or serial in self._disowned:
                 continue
-            if (_cpu_ns(seen.pid) or 0) - (seen.cpu_ns or 0) >= _IDLE_CPU_NS:
+            if (cpu_ns(seen.pid) or 0) - (seen.cpu_ns or 0) >= _IDLE_CPU_NS:
                 working.add(serial)
         return working
 
@@ -277,11 +281,3 @@ def _task(record: Any) -> Task:
         origin_parent_pid=record.origin_parent_pid,
         origin_started=record.origin_started_ns / _NS,
     )
-
-
-def _cpu_ns(pid: int) -> int | None:
-    """From the process's CPU clock: exact, where /proc counts in ticks, and far cheaper."""
-    try:
-        return time.clock_gettime_ns(~pid << 3 | 2)  # what clock_getcpuclockid returns
-    except OSError:
-        return None

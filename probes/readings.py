@@ -164,6 +164,7 @@ class Reading(Struct):
     time: float  # seconds since boot
     activities: list[Activity]
     signals: list[Signal] = []
+    watched_share: float = 1.0  # of its time, for which the probes were attached
 
 
 def unpack_calls(packed: bytes) -> dict[str, CallCounts]:

@@ -23,6 +23,7 @@ from fastpath.web.documents import (
     SilenceList,
     SilenceRequest,
     host_overview,
+    readings_of,
     service_entry,
 )
 from fastpath.web.errors import RequestError
@@ -98,14 +99,14 @@ class Api:
         status = self._collector.status()
         processes = self._collector.overview().processes
         chosen = [p for p in processes if query.service in ("", p.service_id, p.service)]
-        return ProcessList(read_at=status.read_at, stale=not status.healthy, processes=chosen)
+        return ProcessList(**readings_of(status), processes=chosen)
 
     def services(self, query: ServiceQuery) -> ServiceList:
         """Services, with their latest deployments and recent history."""
         status = self._collector.status()
         entries = map(service_entry, self._collector.overview().services)
         chosen = [entry for entry in entries if query.service in ("", entry.id, entry.name)]
-        return ServiceList(read_at=status.read_at, stale=not status.healthy, services=chosen)
+        return ServiceList(**readings_of(status), services=chosen)
 
     def service(self, service: str) -> ServiceReport:
         """One service in full."""

@@ -1,6 +1,6 @@
 """The JSON that the API takes and gives, where it is more than one of the monitor's records."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
@@ -27,6 +27,7 @@ from fastpath.monitor.records import (
 class Readings(Struct, kw_only=True):
     read_at: float | None
     stale: bool  # the figures are the last ones read, not the present
+    estimated: bool = False  # the recent ones were scaled up under `max_overhead`
 
 
 class ProcessList(Readings, kw_only=True):
@@ -72,6 +73,7 @@ class ServiceEntry(Struct, kw_only=True):
     copy_cores: float | None = None
     copy_cpu_seconds: float = 0.0
     running: bool = False
+    estimated_at: float | None = None
 
 
 class ServiceList(Readings, kw_only=True):
@@ -149,6 +151,10 @@ class Problem(Struct):
     error: str
 
 
+def readings_of(status: Status) -> dict[str, Any]:
+    return {"read_at": status.read_at, "stale": not status.healthy, "estimated": status.estimated}
+
+
 def service_entry(summary: ServiceSummary) -> ServiceEntry:
     known = asdict(summary) | asdict(summary.service)
     known["history"] = RecentHistory(ratios=summary.sparkline)
@@ -157,8 +163,7 @@ def service_entry(summary: ServiceSummary) -> ServiceEntry:
 
 def host_overview(overview: Overview, status: Status) -> HostOverview:
     return HostOverview(
-        read_at=status.read_at,
-        stale=not status.healthy,
+        **readings_of(status),
         ratio=overview.ratio,
         rate=overview.rate,
         bounce_cores=overview.bounce_cores,

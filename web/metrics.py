@@ -70,6 +70,13 @@ METRICS = {
     "notifications_delivered_total": ("receiver", "Notifications that a receiver took."),
     "notification_failures_total": ("receiver", "Failed attempts at delivery."),
     "monitor_cpu_seconds_total": ("process", "CPU time of the collector and the web process."),
+    "probe_cpu_seconds_total": ("", "An estimate of the CPU time that the probes took in all."),
+    "probe_overhead_ratio": (
+        _SERVICE,
+        "An estimate of what the probes add to the CPU time of the services that pay most.",
+    ),
+    "max_overhead_ratio": ("", "The setting max_overhead; absent without it."),
+    "watched_ratio": ("", "The share of the time watched. Below 1, all counts are estimates."),
     "collector_resident_memory_bytes": ("", "The collector's resident memory."),
     "folded_series": ("", 'Counters over dashboard.max_series, summed as "(overflow)".'),
 }
@@ -197,6 +204,12 @@ def _add_health(scrape: _Scrape, status: Status) -> None:
         scrape.add("map_entries", usage.entries, name)
         scrape.add("map_max_entries", usage.limit, name)
     scrape.add("partly_unseen_processes", status.partly_unseen)
+    if cost := status.probe_cost:
+        scrape.add("probe_cpu_seconds_total", cost.cpu_seconds)
+        scrape.add("max_overhead_ratio", cost.max_overhead)
+        scrape.add("watched_ratio", cost.watched_share)
+        for payer in cost.services:
+            scrape.add("probe_overhead_ratio", payer.overhead, payer.name, payer.service_id)
     scrape.add("database_bytes", status.store.bytes)
     scrape.add("database_max_bytes", status.store.limit_bytes)
     scrape.add("database_failing", status.store.error is not None)

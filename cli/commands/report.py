@@ -16,6 +16,7 @@ from fastpath.cli.output import savings
 from fastpath.cli.output.facts import clock, duration
 from fastpath.cli.output.render import code, columns, ratio
 from fastpath.monitor.records import (
+    ESTIMATED,
     MAX_HISTORY_SECONDS,
     MAX_RANKED,
     Fix,
@@ -28,7 +29,7 @@ _CSV_HEADER = (
     "service service_id user unit workload copy_cpu_seconds cpu_seconds fast_bytes bounced_bytes "
     "rebuffered_bytes other_bytes deployment version running port cause fixable summary culprit "
     "fix possible_causes what sources saves_cores saves_cores_low saves_cores_high saves_share "
-    "saves_share_low saves_share_high fixed_in"
+    "saves_share_low saves_share_high fixed_in estimated"
 )
 _OF_A_FIX = (
     "service_id deployment version running port cause fixable what saves_cores saves_share fixed_in"
@@ -107,6 +108,7 @@ def comma_separated(found: WasteReport) -> str:
             service = row.service
             cells |= {"service": service.name, "user": service.user, "unit": service.unit}
             cells |= {"workload": service.workload, **({} if key in counted else _totals(row))}
+            cells["estimated"] = (service.estimated_at or 0) > found.start
             counted.add(key)
         writer.writerow({name: _inert(cell) for name, cell in cells.items()})
     return output.getvalue()
@@ -120,6 +122,7 @@ def _headline(found: WasteReport) -> str:
     if not found.services:
         return f"{span}, no service copied much."
     more = f" {found.omitted} more services are not listed." if found.omitted else ""
+    more += f" {ESTIMATED}" if found.estimated else ""
     return f"{span}, copying took an estimated {found.copy_cpu_seconds:,.1f} CPU seconds.{more}"
 
 

@@ -6,8 +6,8 @@ from fastpath.base.quantities import size
 from fastpath.base.text import printable
 from fastpath.cli.arguments import connection
 from fastpath.cli.output import render
-from fastpath.monitor.records import ServiceSummary
-from fastpath.web.documents import ServiceList, service_entry
+from fastpath.monitor.records import ESTIMATED, ServiceSummary
+from fastpath.web.documents import ServiceList, readings_of, service_entry
 
 _HEADER = ["ID", "SERVICE", "USER", "UNIT", "DEPLOYMENT", "PROCESSES", "RATIO", "RATE", "ALERTS"]
 
@@ -27,8 +27,10 @@ def run(args: argparse.Namespace) -> int:
         lines.append(f"--all adds {hidden} that relayed nothing.")
     if not status.healthy:
         lines.append(f"These figures are stale: {status.reason}.")
+    if status.estimated:
+        lines.append(ESTIMATED)
     entries = [service_entry(summary) for summary in shown]
-    listing = ServiceList(read_at=status.read_at, stale=not status.healthy, services=entries)
+    listing = ServiceList(**readings_of(status), services=entries)
     connection.print_result(args, listing, lines)
     return 0
 

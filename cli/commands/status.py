@@ -8,7 +8,14 @@ from msgspec import structs
 from fastpath.base.quantities import size
 from fastpath.cli.arguments import connection
 from fastpath.cli.output.facts import Fact, clock, duration, labelled
-from fastpath.monitor.records import ReceiverStatus, SharingStatus, Silence, Status
+from fastpath.monitor.records import (
+    ProbeCost,
+    ReceiverStatus,
+    ServiceCost,
+    SharingStatus,
+    Silence,
+    Status,
+)
 
 UNHEALTHY = 1
 
@@ -45,7 +52,9 @@ def _facts(status: Status, firing: int | None, silences: list[Silence]) -> list[
             f"{status.version} on {status.host}, up {duration(time.time() - status.started_at)}",
         ),
         ("Watching", ", ".join(status.scope) or "the whole host"),
+        ("Excluded", ", ".join(status.excluded)),
         ("Probes", f"{status.engine}, on Linux {status.kernel}"),
+        *(_probe_cost(status.probe_cost) if status.probe_cost else ()),
         ("Loads", status.loads),
         ("io_uring", _IO_URING.get(status.counts_io_uring)),
         ("Readings", f"{status.readings:,}, of which {status.late_readings:,} came late"),
@@ -64,6 +73,22 @@ def _facts(status: Status, firing: int | None, silences: list[Silence]) -> list[
         *(("Unmatched", rule) for rule in status.unmatched_rules),
         *(("Warning", warning) for warning in status.warnings),
     ]
+
+
+def _probe_cost(cost: ProbeCost) -> list[Fact]:
+    cap = "not in force, so counts are exact"
+    if cost.watched_share < 1:
+        cap = f"in force: watching {cost.watched_share:.0%} of the time, so figures are estimates"
+    return [
+        ("Overhead", f"an estimated {cost.cores:.2%} of a core in all"),
+        *(("Paid by", _payer(service)) for service in cost.services),
+        ("Cap", cost.max_overhead and f"{100 * cost.max_overhead:g}%, {cap}"),
+    ]
+
+
+def _payer(service: ServiceCost) -> str:
+    added = "" if service.overhead is None else f", or +{service.overhead:.1%} on its CPU time"
+    return f"{service.name}: about {service.cores:.2%} of a core{added}"
 
 
 def _shared(store: SharingStatus) -> str:

@@ -103,6 +103,7 @@ def _facts(alert: Alert) -> list[tuple[str, str]]:
     """The most needed first, since a receiver may cut a long summary."""
     evidence, changed = alert.evidence, alert.evidence.what_changed
     facts = [
+        ("Estimated", "from part of the time, under max_overhead" if evidence.estimated else None),
         ("Cost", _cost(evidence)),
         ("Last good", changed.last_good.describe() if changed else None),
         ("Running now", alert.running.describe() if alert.running else None),

@@ -17,6 +17,7 @@ class Balance(NamedTuple):
     fast: float = 0.0
     total: float = 0.0
     allowance: float = 0.0  # the share of the total that may be suspect
+    seen: float = 1.0  # the share of these bytes that was counted; the rest is an estimate
 
     @property
     def excess(self) -> float:
@@ -33,6 +34,7 @@ class Suspicion:
         self.bad_readings = 0
         self.since = self.last_bad = now
         self.longest_pause = 0.0  # between two bad readings
+        self.is_sampled = False
         self._needed, self._evidence = evidence, 0.0
 
     @property
@@ -60,7 +62,8 @@ class Suspicion:
         self.total += reading.total
         if reading.excess > 0:
             # Capped, so that no single transfer makes the case.
-            self._evidence += min(reading.suspect, self._needed / LEAST_READINGS)
+            self._evidence += min(reading.suspect * reading.seen, self._needed / LEAST_READINGS)
+            self.is_sampled |= reading.seen < 1
             self.bad_readings += 1
             self.longest_pause = max(self.longest_pause, now - self.last_bad)
             self.last_bad = now
@@ -73,6 +76,8 @@ class Suspicion:
 
     def fires_at_once(self, hold: float, now: float) -> bool:
         """For a whole regression of a new deployment, which need not go on to be believed."""
+        if self.is_sampled and self.bad_readings < LEAST_READINGS:
+            return False  # one transfer, scaled up, may look like any number of bytes
         needed = self._needed * (1 if self.bad_readings > 1 else c.LONE_READING_EVIDENCE)
         return self.is_whole and self.suspect >= needed and now - self.since >= hold - _JITTER
 

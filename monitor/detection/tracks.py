@@ -170,7 +170,9 @@ class Track:
     ) -> None:
         suspect = sum(max(excess, 0) for excess in suspects.excesses.values())
         total = max(usage.weight, usage.fast + suspect)
-        self.balance = Balance(suspect, usage.fast, total, policy.allowance)
+        self.balance = Balance(
+            suspect, usage.fast, total, policy.allowance, self.deployment.watched_share
+        )
         if self.balance.excess > 0 and not self.case:
             self.case = self._open_case(suspects, policy)
         if not (case := self.case):
@@ -199,7 +201,8 @@ class Track:
         )
 
     def _weigh_minimum(self, output: Output, usage: Usage, policy: Policy, seconds: float) -> None:
-        reading = Balance(usage.copied, usage.fast, usage.weight, 1 - (policy.min_ratio or 0))
+        allowance, seen = 1 - (policy.min_ratio or 0), self.deployment.watched_share
+        reading = Balance(usage.copied, usage.fast, usage.weight, allowance, seen)
         self.minimum_balance = reading
         if reading.excess > 0 and not self.shortfall:
             self.shortfall = Case(self, Suspicion(policy.evidence, self._last), None)

@@ -128,6 +128,7 @@ def _answer(case: Case, now: float) -> Answer:
         share=round(min(shown.blamed.total() / whole, 1.0), 4),
         sources=_sources(shown, whole, port) if _can_name_sources(case) else [],
         what_changed=since_last_good(before, track.service, deployment, diagnosis),
+        estimated=case.suspicion.is_sampled,
     )
     return Answer(
         case, evidence, diagnosis, blamed[0].route if blamed else None, now, _accused(case)

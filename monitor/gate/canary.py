@@ -12,7 +12,7 @@ from fastpath.monitor.gate.rollouts import why_superseded
 from fastpath.monitor.inventory import lookup
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.services import FAST_BYTES, LiveService
-from fastpath.monitor.records import Alert, CpuComparison, FlowKey, Verification
+from fastpath.monitor.records import ESTIMATED, Alert, CpuComparison, FlowKey, Verification
 
 # Each side of a comparison of CPU needs both.
 CPU_BYTES = 64 << 20
@@ -65,6 +65,9 @@ def verify(
     answer.ratio_before, answer.ratio_now = _ratios(collector, latest, answer.alerts)
     if answer.verdict == "good":
         answer.notes = _not_covered(collector, service, len(alerts))
+    if latest.record.estimated:
+        answer.estimated = True
+        answer.notes.append(ESTIMATED)
     return answer
 
 

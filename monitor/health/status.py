@@ -8,8 +8,11 @@ from importlib.metadata import version
 
 from fastpath.base.memory import kernel_bytes, resident_bytes
 from fastpath.monitor.health.losses import Losses
+from fastpath.monitor.health.overhead import Budget, Payer
+from fastpath.monitor.inventory.window import WINDOW_READINGS
 from fastpath.monitor.records import MapUsage, ReceiverStatus, Status, StoreStatus
 from fastpath.monitor.watch import Watch
+from fastpath.probes.overhead import Overhead
 from fastpath.probes.reader import boot_time
 
 STALE_SECONDS = 5
@@ -22,6 +25,7 @@ class StatusTracker:
 
     def __init__(self, watch: Watch) -> None:
         self.losses = Losses()
+        self.budget = Budget()
         self.blind: dict[str, str] = {}  # as of the last `check_blindness`
         self._watch = watch
         self._version = version("fastpath-monitor")
@@ -29,6 +33,7 @@ class StatusTracker:
         self._read_at: float | None = None
         self._cpu = deque([(boot_time(), time.process_time())], maxlen=11)
         self._late = 0
+        self._exact_from = 0  # the first reading whose recent figures hold no estimate
         self._dropped: dict[str, int] = {}
         self._maps: dict[str, MapUsage] = {}
         self._partly_unseen = 0
@@ -37,6 +42,7 @@ class StatusTracker:
 
     def note_reading(self, now: float, wall: float, dropped: dict[str, int]) -> None:
         probes, inventory = self._watch.probes, self._watch.inventory
+        self._weigh_overhead(now - self._cpu[-1][0])
         self._late += now - self._cpu[-1][0] > LATE_SECONDS
         self._cpu = deque([*self._cpu, (now, time.process_time())], maxlen=self._cpu.maxlen)
         self._dropped = self._watch.dropped() | dropped
@@ -46,7 +52,7 @@ class StatusTracker:
             self._partly_unseen = sum(bool(p.unseen) for p in inventory.processes.values())
             self._helper_bytes = sum(map(resident_bytes, self._watch.symbolizer.pids()))
             self._kernel_bytes = kernel_bytes()
-            self.warnings = self._watch.warnings()
+            self.warnings = self._watch.warnings() + self._cap_warnings()
         self._read_at = wall
 
     def check_blindness(self, status: Status) -> dict[str, str]:
@@ -101,4 +107,28 @@ class StatusTracker:
             collector_rss_bytes=resident_bytes(),
             helper_rss_bytes=self._helper_bytes,
             kernel_bytes=self._kernel_bytes,
+            probe_cost=self.budget.cost,
+            excluded=list(self._watch.exclusion.globs),
+            estimated=self._watch.inventory.readings < self._exact_from,
         )
+
+    def _weigh_overhead(self, seconds: float) -> None:
+        probes, inventory = self._watch.probes, self._watch.inventory
+        processes = *inventory.exited, *inventory.processes.values()
+        services = {process.task.pid: process.service for process in processes}
+
+        def payer_of(overhead: Overhead) -> Payer | None:
+            if service := services.get(overhead.pid):
+                return Payer(service.record.name, service.record.id)
+            return Payer(overhead.name) if overhead.watched else None
+
+        overheads = [(payer_of(each), each) for each in probes.overheads()]
+        self.budget.note(overheads, seconds, self._watch.watched_share)
+        if self._watch.watched_share < 1:
+            self._exact_from = inventory.readings + WINDOW_READINGS
+        probes.sample(self.budget.share)
+
+    def _cap_warnings(self) -> list[str]:
+        if self.budget.limit and not self._watch.probes.can_sample:
+            return ["max_overhead needs the tracepoint engine; restart the daemon to apply it."]
+        return self.budget.warnings()

@@ -43,6 +43,7 @@ class LiveDeployment:
         self.costs = CostTable(record)
         self.signs = Signs()
         self.partly_unseen = False  # one of its processes, even an ended one, has a blind spot
+        self.watched_share = 1.0  # of the time of its last reading
         self._ended_calls = record.syscalls
         self._recent, self._earlier, self._readings = Flows(), Flows(), 0
         self._recent_read = self._earlier_read = 0

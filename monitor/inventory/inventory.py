@@ -103,8 +103,12 @@ class Inventory:
             deployment.record.live = False
 
     def _count(self, process: LiveProcess, account: Account, step: Step) -> None:
-        activity, outputs, _, cpu_seconds = account
+        activity, outputs, _, cpu_seconds, share = account
         process.count(account, self.readings)
+        process.deployment.watched_share = share
+        if share < 1:
+            process.deployment.record.estimated = True
+            process.service.record.estimated_at = step.wall
         if activity.sending:
             self.sending.add(process)
             self.sending_services.add(process.service)
@@ -116,7 +120,7 @@ class Inventory:
             self._count_usage(process, account, step)
 
     def _count_usage(self, process: LiveProcess, account: Account, step: Step) -> None:
-        activity, outputs, usage, cpu_seconds = account
+        activity, outputs, usage, cpu_seconds, _ = account
         spent = Spent(usage, cpu_seconds, activity.readings)
         if others := step.usage.get(process.service):
             others.usage.add(usage)

@@ -48,7 +48,7 @@ class LiveProcess:
         self.unseen = 0
 
     def count(self, account: Account, reading: int) -> None:
-        activity, outputs, usage, _ = account
+        activity, outputs, usage, *_ = account
         self.total.add(usage)
         self.read_bytes += activity.read_bytes
         self.service.read_bytes += activity.read_bytes

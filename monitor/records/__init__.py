@@ -56,7 +56,15 @@ from fastpath.monitor.records.sources import (
     Travel,
     travel_of,
 )
-from fastpath.monitor.records.status import MapUsage, SharingStatus, Status, StoreStatus
+from fastpath.monitor.records.status import (
+    ESTIMATED,
+    MapUsage,
+    ProbeCost,
+    ServiceCost,
+    SharingStatus,
+    Status,
+    StoreStatus,
+)
 from fastpath.monitor.records.summaries import AcceptedFlow, Overview, ServiceDetail, ServiceSummary
 from fastpath.monitor.records.traffic import (
     GIB,
@@ -84,6 +92,7 @@ from fastpath.monitor.records.waste import (
 )
 
 __all__ = [
+    "ESTIMATED",
     "FAST_SHARE",
     "GIB",
     "LINK_SECONDS",
@@ -133,6 +142,7 @@ __all__ = [
     "PageRequest",
     "Point",
     "PossibleCause",
+    "ProbeCost",
     "Process",
     "ReceiverStatus",
     "Release",
@@ -141,6 +151,7 @@ __all__ = [
     "Route",
     "Runtime",
     "Service",
+    "ServiceCost",
     "ServiceDetail",
     "ServiceSummary",
     "ServiceWaste",

@@ -29,6 +29,7 @@ class Evidence(Struct, kw_only=True):
     share: float | None = None  # of the outlet's weight that regressed
     sources: list[SourceShare] = []  # those that regressed, the heaviest first
     what_changed: WhatChanged | None = None  # since the last good deployment
+    estimated: bool = False  # the figures were scaled up under `max_overhead`
 
 
 class Alert(Struct, kw_only=True):

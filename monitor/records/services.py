@@ -61,6 +61,7 @@ class Deployment(Struct, kw_only=True):
     ended_at: float | None = None
     costs: Costs | None = None
     build: Build | None = None
+    estimated: bool = False  # some of its counts were scaled up under `max_overhead`
 
     @property
     def release(self) -> Release:
@@ -135,3 +136,4 @@ class Service(Struct, kw_only=True):
     namespace: str | None = None  # its pods'
     was_fast: bool = False  # a deployment of it has sent a MiB on the fast path
     reset_at: float = 0.0  # when its baselines were last reset, on any host
+    estimated_at: float | None = None  # when its counts were last scaled up under `max_overhead`

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from fastpath.monitor.records.deliveries import ReceiverStatus
 
+ESTIMATED = "These figures are estimates: max_overhead had the probes watch for part of the time."
+
 
 class MapUsage(Struct):
     entries: int
@@ -31,6 +33,23 @@ class SharingStatus(Struct, kw_only=True):
     writes: int = 0
     failures: int = 0
     refused: list[str] = []  # why each document that cannot be used is left alone
+
+
+class ServiceCost(Struct, kw_only=True):
+    name: str
+    service_id: str | None  # None for an excluded program, or one that delivers nothing
+    cores: float
+    overhead: float | None  # 0.02 is 2% on top of its own CPU time
+
+
+class ProbeCost(Struct, kw_only=True):
+    """The CPU time that the probes take from other processes: estimates, of the last seconds."""
+
+    cores: float  # of the whole host
+    cpu_seconds: float  # since the daemon started
+    services: list[ServiceCost]  # those that pay most
+    max_overhead: float | None = None
+    watched_share: float = 1.0  # of the last reading's time; below 1, all figures are estimates
 
 
 class Status(Struct, kw_only=True):
@@ -64,3 +83,6 @@ class Status(Struct, kw_only=True):
     helper_rss_bytes: int = 0  # of the symbol worker and the stack samplers that run now
     kernel_bytes: int | None = None  # the probes' maps and programs
     baseline_store: SharingStatus | None = None
+    probe_cost: ProbeCost | None = None
+    excluded: list[str] = []  # the setting's globs
+    estimated: bool = False  # `max_overhead` is in force, so recent figures are scaled samples

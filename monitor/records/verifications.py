@@ -32,3 +32,4 @@ class Verification(Struct, kw_only=True):
     notes: list[str] = []  # what the verdict does not cover
     ratio_before: float | None = None  # of the flows that were compared
     ratio_now: float | None = None
+    estimated: bool = False  # some of the deployment's counts were scaled up

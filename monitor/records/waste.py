@@ -76,3 +76,4 @@ class WasteReport(Struct, kw_only=True):
     fixes: list[Fix] = []  # the largest saving first
     unavoidable: list[Fix] = []
     fixed: list[Fix] = []
+    estimated: bool = False  # some counts since its start were scaled up

@@ -56,6 +56,7 @@ def rank(totals: Totals, services: Services, alerts: Sequence[Alert], limit: int
         fixes=to_do[:limit],
         unavoidable=unavoidable[:limit],
         fixed=fixed[:limit],
+        estimated=any((services[key].record.estimated_at or 0) > totals.start for key in known),
     )
 
 

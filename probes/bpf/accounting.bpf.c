@@ -191,6 +191,7 @@ int on_more_spans(void *ctx)
 	}
 	finish(&caller, call);
 	touch(caller.process);
+	stop_timing();
 	take_samples(&caller);
 	return 0;
 }

@@ -5,7 +5,7 @@
 
 int on_return(void *ctx)
 {
-	account(ctx, first_argument(ctx), *(s64 *)(ctx + 8));
+	timed_account(ctx, first_argument(ctx), *(s64 *)(ctx + 8));
 	return 0;
 }
 

@@ -10,6 +10,6 @@ static u64 (*const saved_registers)(void *task) = (void *)TASK_REGS_HELPER;
 int on_any_return(void *ctx)
 {
 	count_run(GUARD_CALLS);
-	account(ctx, saved_registers(current_task()), *(s64 *)(ctx + KPROBE_RESULT));
+	timed_account(ctx, saved_registers(current_task()), *(s64 *)(ctx + KPROBE_RESULT));
 	return 0;
 }

@@ -31,7 +31,7 @@ int on_return(void *ctx)
 		return 0;
 	regs = *saved;
 	in_flight.delete(&thread);
-	account(ctx, regs, *(s64 *)(ctx + KPROBE_RESULT));
+	timed_account(ctx, regs, *(s64 *)(ctx + KPROBE_RESULT));
 	return 0;
 }
 

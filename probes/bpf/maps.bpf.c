@@ -179,6 +179,7 @@ struct board {
 	u32 reading; /* it changes with each, and is never 0 */
 	u32 strata;  /* into which a tally's bytes are cut, in a reading like the last */
 	u32 jiffies_a_tick;
+	u32 edges; /* of the gaps in which calls go unseen; odd during one */
 	u64 secret;
 	u64 files_since_ns;  /* only files that changed later are noted; with 0, none */
 	u64 zeros[16];	     /* a new tally, for which the stack has no room */
@@ -287,6 +288,12 @@ static __always_inline void drop(u32 cause, u64 amount)
 static __always_inline struct board *the_board(void)
 {
 	return value_of(FLAT_BOARDS);
+}
+
+/* Attaching takes a while, so the board says exactly when a gap begins and ends. */
+static __always_inline bool is_in_gap(void)
+{
+	return the_board()->edges & 1;
 }
 
 static __always_inline struct syscall *syscall_of(u32 number)

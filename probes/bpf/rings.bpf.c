@@ -224,7 +224,8 @@ int on_ring_complete(struct bpf_raw_tracepoint_args *ctx)
 	count_run(GUARD_COMPLETIONS);
 	if (request ? !decode(peek(u8, request + io_kiocb__opcode)).role : !(flags & CQE_BUFFER))
 		return 0;
-	if (!find_caller(ctx, &caller, true))
+	start_timing();
+	if (!find_caller(ctx, &caller, true) || !cross_gap(caller.thread))
 		return 0;
 	if (!request && !(request = stream_of(&key))) {
 		mark_unseen(&caller, UNSEEN_IO_URING); /* it began before the monitor */

@@ -38,6 +38,7 @@ struct meter {
 
 struct thread {
 	u64 identity;
+	u32 edges; /* the board's, at its last call */
 	struct meter meter;
 	struct run run;
 	struct scrap scrap;
@@ -59,6 +60,21 @@ static __always_inline struct thread *thread_of(struct process *process, u32 id)
 		thread->meter = (struct meter){};
 	}
 	return thread;
+}
+
+/* False during one. After it, reads that had fed nothing must not go to a stranger's reply. */
+static __always_inline bool cross_gap(struct thread *thread)
+{
+	u32 edges = the_board()->edges;
+
+	if (likely(thread->edges == edges))
+		return true;
+	if (edges & 1)
+		return false;
+	thread->edges = edges;
+	if (!thread->run.stream)
+		thread->run.source.inode = thread->run.total = 0;
+	return true;
 }
 
 static __always_inline void extend_run(struct run *run, struct end *source, u32 fd, u64 bytes)

@@ -148,7 +148,7 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 	    !is_tls_option(saved_register(regs, u64, REGS_ARG1),
 			   saved_register(regs, u64, REGS_ARG2), follow(regs, REGS_ARG3)))
 		return;
-	if (!find_caller(ctx, &caller, true))
+	if (!find_caller(ctx, &caller, true) || !cross_gap(caller.thread))
 		return;
 	if (SEES_SKIPPED_CALLS && !compat &&
 	    !has_run(&caller, number, role, saved_register(regs, u64, REGS_RESTORED), result))
@@ -203,4 +203,11 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 		sequels.call(ctx, SEQUEL_START_FILE);
 	}
 	take_samples(&caller);
+}
+
+static __always_inline void timed_account(void *ctx, u64 saved, s64 result)
+{
+	start_timing();
+	account(ctx, saved, result);
+	stop_timing();
 }

@@ -38,7 +38,7 @@ static __always_inline void tick(void)
 	struct meter *meter;
 	u8 role;
 
-	if (!ids || !(process = current_process(ids >> 32, false)))
+	if (!ids || is_in_gap() || !(process = current_process(ids >> 32, false)))
 		return;
 	if (thread->identity != hash(process->serial) + (u32)ids) {
 		add(process->ticks[TICKS_HELPING], 1); /* it has made no transfer at all */

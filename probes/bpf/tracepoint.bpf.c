@@ -3,6 +3,6 @@
 int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
 {
 	count_run(GUARD_CALLS);
-	account(ctx, ctx->args[0], ctx->args[1]);
+	timed_account(ctx, ctx->args[0], ctx->args[1]);
 	return 0;
 }

@@ -77,12 +77,13 @@ class Engine:
         self._attach_raw("signal_generate", "on_signal", self._attached)
         if scope.cgroups:
             self._attach_raw("cgroup_mkdir", "on_cgroup_mkdir", self._attached)
+        if rings := self._build.features.rings:  # what a completion needs must outlast a pause
+            self._load_sequels(ProgramType.RAW_TRACEPOINT, _RING_SEQUELS, b"ring_sequels")
+            self._attach_raw(rings.submit, "on_ring_submit", self._attached)
+            self._attach_raw("io_uring_cqe_overflow", "on_ring_overflow", self._attached)
 
     def follow_rings(self) -> None:
-        if rings := self._build.features.rings:
-            self._load_sequels(ProgramType.RAW_TRACEPOINT, _RING_SEQUELS, b"ring_sequels")
-            self._attach_raw(rings.submit, "on_ring_submit", self._on_calls)
-            self._attach_raw("io_uring_cqe_overflow", "on_ring_overflow", self._on_calls)
+        if self._build.features.rings:
             self._attach_raw("io_uring_complete", "on_ring_complete", self._on_calls)
 
     def follow_calls(self) -> None:

@@ -21,7 +21,7 @@ class Replay:
         self.now, self.skew = 1000.0, 1.7e9
         self.settings = settings or Settings()
         self.events, self.accounting = [], Accounting()
-        self.escalated = []
+        self.escalated, self.watched_share = [], 1.0
         self._identities, self._running, self._ending, self._signals = {}, {}, [], []
         self._open()
 
@@ -67,7 +67,9 @@ class Replay:
                 structs.replace(recorded[second % len(recorded)], task=task)
                 for task, recorded in streams
             ]
-            reading = Reading(self.now, self._ending + activities, self._signals)
+            reading = Reading(
+                self.now, self._ending + activities, self._signals, self.watched_share
+            )
             self._ending, self._signals = [], []
             accounts = self.accounting.account(reading)
             step = self.inventory.apply(accounts, self.now + self.skew)

@@ -4,6 +4,7 @@ import { path } from "./address.js";
 import { h, render } from "./dom.js";
 import { feed, redraw, togglePause } from "./feed.js";
 import { clock, sentence } from "./format.js";
+import { estimateMark } from "./parts/warnings.js";
 import { logOut, remember, role } from "./session.js";
 
 const STATES = {
@@ -43,7 +44,12 @@ export function drawFrame(title) {
     .filter(Boolean)
     .join(" · ");
   render(byId("host"), feed.status?.host);
-  render(byId("controls"), h("span.pulse", label), controls());
+  render(
+    byId("controls"),
+    estimateMark(feed.status?.estimated),
+    h("span.pulse", label),
+    controls(),
+  );
   render(byId("banner"), headline ? banner(state, headline) : storeWarning(), logOutWarning());
 }
 

@@ -6,6 +6,13 @@ import { badge } from "./blocks.js";
 
 export const warning = (text) => h("p.card.alert.warning", badge("warning", "Warning"), " ", text);
 
+const SCALED = "max_overhead had the probes watch for part of the time, and counts were scaled up.";
+
+export const estimateMark = (estimated) => estimated && badge("plain", "Estimates", SCALED);
+
+export const estimateNote = (estimated) =>
+  estimated && h("p.note", "Some figures here are estimates: ", SCALED);
+
 /** A receiver cannot be told that it is failing, so the page has to say it. */
 export function failingReceivers({ receivers }) {
   return receivers

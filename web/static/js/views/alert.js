@@ -14,6 +14,7 @@ import { changesCard } from "../parts/changes.js";
 import { diagnosisCards } from "../parts/diagnosis.js";
 import { ruling } from "../parts/rules.js";
 import { silenceCard } from "../parts/silences.js";
+import { estimateNote } from "../parts/warnings.js";
 
 const ENDINGS = {
   recovered: "It recovered",
@@ -47,6 +48,7 @@ export function draw(detail) {
   return [
     headline(alert, standing, link),
     standing.silence && silenceCard(standing.silence),
+    estimateNote(alert.evidence.estimated),
     alert.service_id && evidence(alert, standing),
     changesCard(alert),
     diagnosisCards(alert.diagnosis, {

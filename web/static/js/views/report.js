@@ -7,6 +7,7 @@ import { refresh } from "../feed.js";
 import * as format from "../format.js";
 import { badge, card, dotted, nothing, prose, rangeButtons, table } from "../parts/blocks.js";
 import { ratioBar } from "../parts/ratio.js";
+import { estimateNote } from "../parts/warnings.js";
 
 const RANGES = { "1h": 3600, "24h": 86400, "7d": 604800, "30d": 2592000 };
 const LIMIT = 50;
@@ -40,6 +41,7 @@ export function draw(report) {
   const span = `${format.moment(start)} to ${format.moment(end)}`;
   return [
     h("h1", "Where copying costs CPU"),
+    estimateNote(report.estimated),
     card(
       "What to fix first",
       {

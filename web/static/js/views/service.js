@@ -13,6 +13,7 @@ import { changesCard } from "../parts/changes.js";
 import { diagnosisCards } from "../parts/diagnosis.js";
 import { ratioTile } from "../parts/ratio.js";
 import { silenceCard } from "../parts/silences.js";
+import { estimateNote } from "../parts/warnings.js";
 import { chunkCard, syscallCard } from "../service/calls.js";
 import { comparisonCard } from "../service/comparison.js";
 import { flameCard } from "../service/flame.js";
@@ -38,6 +39,7 @@ export function draw({ service, history }) {
   const undo = actionButton("Undo the acceptance", "DELETE", `${serviceLink(service.id)}/accept`);
   return [
     heading(service),
+    estimateNote(service.deployments.some((deployment) => deployment.estimated)),
     service.alerts.filter(isOpen).map((alert) => alertCard(alert, held)),
     service.silences.map(silenceCard),
     actionOutcome(`${service.undoable} ${service.silences.length}`),

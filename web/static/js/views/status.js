@@ -40,6 +40,7 @@ export function draw({ status, unseen }) {
     failingReceivers(status),
     totals(status, dropped),
     h("div.columns", monitorCard(status), blindSpotCard(unseen, status)),
+    status.probe_cost && overheadCard(status.probe_cost),
     h("div.columns", droppedCard(dropped), mapCard(status.maps)),
     receiverCard(status.receivers),
   ];
@@ -88,6 +89,7 @@ function monitorCard(status) {
       ["io_uring", status.counts_io_uring ? "counted" : "not counted"],
       ["Kernel", status.kernel],
       ["Scope", status.scope.join(", ") || "the whole host"],
+      ["Excluded", status.excluded.join(", ")],
       ["Started", `${moment(status.started_at)} (${duration(status.now - status.started_at)} ago)`],
       ["Readings", `${count(status.readings)}, of which ${count(status.late_readings)} late`],
       [
@@ -100,6 +102,29 @@ function monitorCard(status) {
       ["Database", `${size(status.store.bytes)} of at most ${size(status.store.limit_bytes)}`],
       ["Unsaved", queued > 0 && `${plural(queued, "record")}, held in memory`],
     ),
+  );
+}
+
+function overheadCard({ cores, services, max_overhead: limit, watched_share: share }) {
+  const fine = (ratio) => (ratio === null ? UNKNOWN : `${(100 * ratio).toFixed(2)}%`);
+  const row = ({ name, service_id: id, cores: paid, overhead }) => [
+    id ? h("a", { href: serviceLink(id) }, name) : name,
+    fine(paid),
+    fine(overhead),
+  ];
+  const cap =
+    share < 1
+      ? `in force: watching ${percent(share)} of the time`
+      : "not in force, so counts are exact";
+  return card(
+    "The probes' cost",
+    { note: "An estimate, over the last few seconds" },
+    facts(
+      ["In all", `${fine(cores)} of a core`],
+      ["Cap", limit ? `${fine(limit)}, ${cap}` : "none; max_overhead sets one"],
+    ),
+    services.length > 0 &&
+      table(["Paid by", ">Of a core", ">Added to its CPU time"], services.map(row)),
   );
 }
 

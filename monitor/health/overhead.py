@@ -1,0 +1,109 @@
+"""What the probes cost each service, and for how much of the time they may watch. Pure."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from heapq import nlargest
+from typing import NamedTuple
+
+from fastpath.monitor.records import ProbeCost, ServiceCost
+from fastpath.probes.duty_cycle import LEAST_SHARE
+from fastpath.probes.overhead import Overhead
+
+BUSY_CORES = 0.1  # a service that uses less has the budget of one that uses this much
+AIM = 0.8  # of the budget. The rest is for attaching, and for the estimate's error.
+MAX_LISTED = 5
+_MEMORY = 0.75  # of one reading in the next
+_NOTHING_SECONDS = 1e-6
+
+
+class Payer(NamedTuple):
+    name: str
+    service_id: str | None = None  # None for an excluded program, or one that delivers nothing
+
+
+@dataclass(slots=True)
+class _Bill:
+    """Fading sums of seconds. Only the first includes processes whose CPU time is unknown."""
+
+    paid: float = 0.0
+    added: float = 0.0
+    uncapped: float = 0.0  # what would have been added with no gaps
+    own: float = 0.0
+
+    def fade(self) -> None:
+        self.paid *= _MEMORY
+        self.added *= _MEMORY
+        self.uncapped *= _MEMORY
+        self.own *= _MEMORY
+
+
+class Budget:
+    """The reading thread calls `note`, and any thread may take `cost`."""
+
+    def __init__(
+        self,
+    ) -> None:
+        self.limit: float | None = None
+        self.share = 1.0  # of the time, for which to watch from now on
+        self.cost: ProbeCost | None = None
+        self._bills: dict[Payer | None, _Bill] = {}
+        self._seconds = self._total = 0.0
+
+    def note(
+        self,
+        overheads: Iterable[tuple[Payer | None, Overhead]],
+        seconds: float,
+        watched_share: float,
+    ) -> None:
+        """A process outside the scope has no payer, and counts only in the host's total."""
+        self._seconds = self._seconds * _MEMORY + seconds
+        self._bills = {p: bill for p, bill in self._bills.items() if bill.paid > _NOTHING_SECONDS}
+        for bill in self._bills.values():
+            bill.fade()
+        for payer, overhead in overheads:
+            paid, cpu_seconds = overhead.seconds, overhead.cpu_seconds
+            bill = self._bills.setdefault(payer, _Bill())
+            bill.paid += paid
+            self._total += paid
+            if cpu_seconds is not None:
+                bill.added += paid
+                bill.uncapped += paid / watched_share
+                bill.own += max(cpu_seconds - paid, 0)
+        self.share = self._affordable_share()
+        self.cost = self._summary(watched_share)
+
+    def warnings(self) -> list[str]:
+        if self.share > LEAST_SHARE * AIM or not self.cost or not self.cost.services:
+            return []
+        return [
+            f"max_overhead is not met, since the probes watch at least {LEAST_SHARE:.0%} of the "
+            "time; raise it, or exclude the program that pays most."
+        ]
+
+    def _affordable_share(self) -> float:
+        if not self.limit:
+            return 1.0
+        least = BUSY_CORES * self._seconds
+        bills = (bill for payer, bill in self._bills.items() if payer)
+        worst = max((bill.uncapped / max(bill.own, least) for bill in bills), default=0.0)
+        # Once in force it lasts down to the aim, so that it does not come and go.
+        tolerated = self.limit if self.share == 1 else AIM * self.limit
+        return 1.0 if worst <= tolerated else AIM * self.limit / worst
+
+    def _summary(self, watched_share: float) -> ProbeCost:
+        named = ((payer, bill) for payer, bill in self._bills.items() if payer)
+        return ProbeCost(
+            cores=sum(bill.paid for bill in self._bills.values()) / self._seconds,
+            cpu_seconds=self._total,
+            max_overhead=self.limit,
+            watched_share=watched_share,
+            services=[
+                ServiceCost(
+                    name=payer.name,
+                    service_id=payer.service_id,
+                    cores=bill.paid / self._seconds,
+                    overhead=bill.added / bill.own if bill.own else None,
+                )
+                for payer, bill in nlargest(MAX_LISTED, named, key=lambda each: each[1].paid)
+            ],
+        )

@@ -1,0 +1,72 @@
+"""The probes' own cost, and what they make of the edges of a gap."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from fastpath.probes.abi import TIMED_ONE_IN
+from tests.support.ledger import total
+from tests.support.programs import wait_for
+
+pytestmark = pytest.mark.kernel
+
+# It takes each step when a signal says so, since reading an order would end its run.
+STEPPER = """
+import os, signal, socket, sys
+file, (near, far) = os.memfd_create("file"), socket.socketpair()
+os.ftruncate(file, 1 << 20)
+for step in ["", *sys.argv[1:]]:
+    exec(step)
+    os.kill(os.getpid(), signal.SIGSTOP)
+"""
+
+
+def take_step(process):
+    os.kill(process.pid, signal.SIGCONT)
+    os.waitpid(process.pid, os.WUNTRACED)
+
+
+def test_a_read_before_a_gap_feeds_no_reply_after_it(probes, ledger, spawn):
+    steps = "os.pread(file, 65536, 0)", "near.send(bytes(20000))"
+    process = spawn([sys.executable, "-c", STEPPER, *steps])
+    os.waitpid(process.pid, os.WUNTRACED)
+    probes.watch(process.pid)
+    take_step(process)
+    probes.pause()
+    probes.resume()
+    take_step(process)
+    assert total(ledger.accounts(), "classes") == {"other": 20000}
+
+
+def test_forks_and_execs_in_a_gap_are_followed(probes, ledger, spawn):
+    then = [sys.executable, "-c", STEPPER, "near.send(b'22')"]
+    fork = f"import subprocess; child = subprocess.Popen({then}); print(child.pid, flush=True)"
+    steps = "near.send(b'1')", f"{fork}; os.waitpid(child.pid, os.WUNTRACED)"
+    command = [sys.executable, "-c", STEPPER, *steps, f"os.execv(sys.executable, {then})"]
+    process = spawn(command, stdout=subprocess.PIPE)
+    os.waitpid(process.pid, os.WUNTRACED)
+    probes.watch(process.pid)
+    take_step(process)
+    probes.pause()
+    take_step(process)
+    take_step(process)
+    probes.resume()
+    take_step(process)
+    os.kill(child := int(process.stdout.readline()), signal.SIGCONT)
+    wait_for(lambda: len(ledger.accounts()) == 3, "the child's call")
+    found = {(a.task.pid, a.exited, a.classes["other"]) for a in ledger.accounts()}
+    assert found == {(process.pid, True, 1), (process.pid, False, 2), (child, False, 2)}
+
+
+def test_each_process_is_charged_for_its_own_calls(probes, run):
+    probes.overheads()
+    calls = 400 * TIMED_ONE_IN
+    busy = run(["dd", "if=/dev/zero", "of=/dev/null", "bs=1", f"count={calls // 2}", "status=none"])
+    quiet = run(["true"])
+    paid = {each.pid: each for each in probes.overheads()}
+    assert (paid[busy.pid].name, paid[busy.pid].watched) == ("dd", True)
+    assert 5e-9 < paid[busy.pid].seconds / calls < 5e-6
+    assert quiet.pid not in paid or paid[quiet.pid].seconds < paid[busy.pid].seconds / 2
