@@ -93,6 +93,18 @@ class Point(Struct, gc=False):
     copied_weight: int = 0
 
 
+class Gap(Struct, gc=False):
+    """Time that was not watched. With fewer `seconds` than it spans, they lie somewhere in it."""
+
+    start: int
+    end: int
+    seconds: int
+
+    @property
+    def is_exact(self) -> bool:
+        return self.seconds == self.end - self.start
+
+
 class History(Struct, kw_only=True):
     """A step while the monitor ran has a point, even if idle. A missing step is a gap."""
 
@@ -100,6 +112,7 @@ class History(Struct, kw_only=True):
     end: float
     step: int
     points: list[Point]
+    gaps: list[Gap] = []  # to the second, whatever the step
 
 
 def ratio_of(fast: float, copied_weight: float) -> float | None:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from fastpath.monitor.records import Bytes, History, Point, per_gib, ratio_of
-from fastpath.monitor.store import series
+from fastpath.monitor.records import Bytes, Gap, History, Point, per_gib, ratio_of
+from fastpath.monitor.store import gaps, series
 from fastpath.monitor.store.series import IDLE, RETENTION, Amounts, Second
 from fastpath.monitor.store.sqlite_file import (
     CHECK_SECONDS,
@@ -27,6 +27,7 @@ MAX_BATCH_BYTES = 896 << 10  # keeps a transaction, and so the log, small
 SPARE_BYTES = 512 << 10  # of free pages, kept for the next batch
 MAX_POINTS = 720
 MAX_GUESSED_STALL_SECONDS = 60
+UNREAD_SECONDS = 2  # the newest may only wait for their reading
 
 _SECOND_BYTES = 400  # of objects around the packed amounts
 
@@ -49,6 +50,12 @@ class Totals(NamedTuple):
     end: float
     watched_seconds: int
     services: dict[str, Total]
+
+
+class _Snapshot(NamedTuple):
+    connection: sqlite3.Connection
+    buffered: list[Second]  # the readings that the disk does not have yet
+    unread: int | None  # the second after this run's latest reading
 
 
 class Recorder:
@@ -116,23 +123,24 @@ class Recorder:
     def history(self, service_id: str | None, seconds: int, now: float) -> History:
         seconds = max(1, min(seconds, max(RETENTION.values())))
         end = math.floor(now)
-        with self._snapshot() as (connection, buffered):
-            width = series.choose_width(connection, service_id, end - seconds, end)
-            return _read(connection, buffered, service_id, width, end - seconds + 1, now)
+        with self._snapshot() as snapshot:
+            width = series.choose_width(snapshot.connection, service_id, end - seconds, end)
+            return _read(snapshot, service_id, width, end - seconds + 1, now)
 
     def between(self, service_id: str | None, start: float, end: float) -> History:
         first, last = math.floor(start), math.floor(end)
-        with self._snapshot() as (connection, buffered):
+        with self._snapshot() as snapshot:
+            connection, buffered, _ = snapshot
             width, beginning = series.fit(connection, service_id, first, last)
             if beginning is None and buffered and series.is_empty(connection):
                 beginning = buffered[0].time
             if beginning is not None and first < beginning <= last:
                 first = beginning
-            return _read(connection, buffered, service_id, width, first, end)
+            return _read(snapshot, service_id, width, first, end)
 
     def totals(self, start: float, end: float) -> Totals:
         first, last = math.floor(start), math.floor(end)
-        with self._snapshot() as (connection, buffered):
+        with self._snapshot() as (connection, buffered, _):
             # Any name: it asks for steps that still have their services' points.
             width, _ = series.fit(connection, "", first, last)
             # A step that began before the span would bring older traffic into it.
@@ -148,16 +156,16 @@ class Recorder:
         return Totals(span.start, end, watched, services)
 
     @contextlib.contextmanager
-    def _snapshot(self) -> Iterator[tuple[sqlite3.Connection, list[Second]]]:
-        """What is on disk, and the readings that it does not have yet."""
+    def _snapshot(self) -> Iterator[_Snapshot]:
         # The buffer first: a second that leaves it meanwhile is then in the snapshot.
         with self._lock:
             buffered = list(self._buffer)
+            unread = self._last[1] + 1 if self._serial > self._first_serial else None
         with self._file.reading() as connection:
             (written,) = connection.execute("SELECT serial FROM progress").fetchone()
             if not self._first_serial < written <= self._serial:
                 written = 0
-            yield connection, [second for second in buffered if second.serial > written]
+            yield _Snapshot(connection, [s for s in buffered if s.serial > written], unread)
 
     def _place(self, time: float, elapsed: float | None) -> tuple[int, int]:
         """The first second that a reading stands for, and how many.
@@ -260,16 +268,12 @@ def _amounts(b: Bytes, cpu_seconds: float, weight: int, copy_cpu_seconds: float)
 
 
 def _read(
-    connection: sqlite3.Connection,
-    buffered: list[Second],
-    service_id: str | None,
-    width: int,
-    first: int,
-    end: float,
+    snapshot: _Snapshot, service_id: str | None, width: int, first: int, end: float
 ) -> History:
+    connection, buffered, unread = snapshot
     stop = math.floor(end) + 1
     step = width * math.ceil((stop - first) / MAX_POINTS / width)
-    span = range(first // step * step, stop)
+    span = range(first // step * step, math.ceil(stop / width) * width)  # as the disk has it
     steps = series.read(connection, service_id, width, step, span)
     for second in buffered:
         if pieces := list(second.pieces(step, span)):
@@ -280,7 +284,13 @@ def _read(
                 more = second.share(amounts, piece)
                 steps[time] = watched + second.watched(piece), series.total((earlier, more))
     points = [_point(time, step, *steps[time]) for time in sorted(steps)]
-    return History(start=span.start, end=end, step=step, points=points)
+    past = range(span.start, min(span.stop, unread or span.stop))
+    runs = gaps.read(connection, past, (second.run for second in buffered))
+    found = gaps.find(past, step, {time: watched for time, (watched, _) in steps.items()}, runs)
+    if (stalled := stop - max(past.stop, past.start)) > UNREAD_SECONDS:
+        found.append(Gap(stop - stalled, stop, stalled))
+    found = [gap for gap in found if gap.start < stop]
+    return History(start=span.start, end=end, step=step, points=points, gaps=found)
 
 
 def _point(time: int, step: int, watched: int, amounts: Amounts) -> Point:

@@ -72,4 +72,10 @@ HISTORY = (
     ALTER TABLE steps ADD COLUMN compressed_away INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE points ADD COLUMN compressed_away INTEGER NOT NULL DEFAULT 0;
     """,
+    """
+    -- Unbroken stretches of watched seconds. The latest is in `progress` until another begins.
+    CREATE TABLE runs (id INTEGER PRIMARY KEY, start INTEGER NOT NULL, stop INTEGER NOT NULL);
+    ALTER TABLE progress ADD COLUMN run_start INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE progress ADD COLUMN run_stop INTEGER NOT NULL DEFAULT 0;
+    """,
 )

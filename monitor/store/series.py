@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from fastpath.monitor.store import gaps
 from fastpath.monitor.store.sqlite_file import used_bytes
 
 HOUR = 3600
@@ -37,6 +38,11 @@ class Second(NamedTuple):
         return self._replace(
             time=self.time - span + 1, seconds=self.seconds + span - 1, is_late=True
         )
+
+    @property
+    def run(self) -> range:
+        """The seconds that it shows to have been watched."""
+        return range(0) if self.is_late else range(self.time, self.time + self.seconds)
 
     def services(self) -> dict[str, Amounts]:
         return msgspec.msgpack.decode(self.packed, type=dict[str, Amounts])
@@ -98,6 +104,7 @@ def append(connection: sqlite3.Connection, seconds: Sequence[Second]) -> None:
     _expire(connection, Counter(key[0] for key in steps if not _find(connection, key)))
     for (width, time), parts in steps.items():
         _add(connection, width, time, parts)
+    gaps.append(connection, (second.run for second in seconds))
     connection.execute("UPDATE progress SET serial = ?", (seconds[-1].serial,))
 
 

@@ -1,17 +1,19 @@
 """History: its steps, its gaps, its size, and clocks that misbehave."""
 
 import bisect
+import itertools
 import math
 import random
 import threading
+from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fastpath.monitor.errors import MonitorError
-from fastpath.monitor.records import GIB, Bytes, Point
-from fastpath.monitor.store import series
+from fastpath.monitor.records import GIB, Bytes, Gap, Point
+from fastpath.monitor.store import gaps, series
 from fastpath.monitor.store.series import DAY, HOUR
 from tests.support.programs import MIB, wait_for
 from tests.support.records import T0, service
@@ -38,7 +40,7 @@ def test_idle_is_a_zero_and_a_stopped_monitor_is_a_gap(tmp_path):
     with opened(tmp_path) as store:
         store.record(T0 + 3, {})
         assert store.history("s1", 60, T0 + 5).points == [
-            Point(T0, busy["s1"][0], 0.25, 0.5, 250, 1),
+            Point(T0, busy["s1"][0], 0.25, 0.5, 250, 1, GIB // 2),
             Point(T0 + 3, Bytes(), 0, None, None, 1),
         ]
         host = store.history(None, 60, T0 + 5).points[0]
@@ -269,6 +271,7 @@ def test_any_span_comes_in_the_finest_steps_kept_and_shows_a_short_outage(tmp_pa
             assert history.step == step
             assert history.points[0].time == history.start <= outage - 120
             whole = history.points[-1].time + step - history.start
+            assert history.gaps == [Gap(outage, outage + 7, 7)]
             assert whole - sum(point.seconds for point in history.points) == 7
             assert all(point.bytes.fast == point.seconds for point in history.points)
         history = store.history_between("s1", 0, now - 1)
@@ -287,3 +290,31 @@ def test_bytes_that_waited_for_their_turn_are_spread_over_their_seconds(tmp_path
         assert points(store) == [(7, 1)] * 10
     with opened(tmp_path) as store:
         assert points(store) == [(7, 1)] * 10
+
+
+def test_an_outage_older_than_the_runs_that_are_kept_is_somewhere_in_its_step(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(gaps, "MAX_RUNS", 1)
+    for start in range(T0, T0 + 180, 60):
+        live(tmp_path, range(start, start + 50))
+    with opened(tmp_path) as store:
+        store.record(T0 + 180, ONE_BYTE)
+        found = store.history("s1", 2 * HOUR, T0 + 182).gaps
+        assert found[1:] == [
+            Gap(T0, T0 + 60, 10),
+            Gap(T0 + 110, T0 + 120, 10),
+            Gap(T0 + 170, T0 + 180, 10),
+        ]
+        assert store.history("s1", 2 * HOUR, T0 + 190).gaps[-1] == Gap(T0 + 181, T0 + 191, 10)
+
+
+@given(st.sets(st.integers(0, 119)), st.sampled_from([1, 5, 60]))
+def test_gaps_are_exactly_the_seconds_that_were_not_watched(watched, step):
+    runs = [range(second, second + 1) for second in sorted(watched)]
+    found = gaps.find(range(120), step, Counter(s // step * step for s in watched), runs)
+    assert [s for gap in found for s in range(gap.start, gap.end)] == sorted(
+        set(range(120)) - watched
+    )
+    assert all(gap.is_exact for gap in found)
+    assert all(one.end < other.start for one, other in itertools.pairwise(found))
