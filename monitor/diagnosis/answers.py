@@ -24,6 +24,7 @@ def of_deployment(
         deployment,
         recent,
         None,
+        f"In its last {deployment.recent_readings} s with traffic",
         chunk_bytes=deployment.chunks.most_common,
         cpu_ms_per_gib_before=_cost_before(deployment, baselines),
         read_bytes=deployment.recent_read_bytes,
@@ -45,6 +46,7 @@ def of_copy(
         deployment,
         Flows({flow: usage}),
         [flow],
+        "In the report's span",
         chunk_bytes=deployment.chunks_of([flow]).most_common if usage.bounced else None,
         tls=deployment.tls.get(key.port) if is_tls else None,
         regressed=True,
@@ -56,13 +58,14 @@ def of_flows(
     deployment: LiveDeployment,
     flows: Flows,
     keys: Sequence[FlowKey] | None,
+    period: str,
     **more: Any,
 ) -> Diagnosis:
-    """With the stacks of `keys`, or with all."""
+    """With the stacks of `keys`, or with all. `period` says when the `flows` were counted."""
     record = deployment.record
     heaviest = max(flows, key=lambda key: flows[key].copied, default=None)
     more.setdefault("tls", deployment.tls.get(heaviest.port) if heaviest else None)
-    return diagnose(
+    diagnosis = diagnose(
         runtime=record.runtime,
         program=service.record.name,
         toolchain=record.toolchain,
@@ -73,6 +76,9 @@ def of_flows(
         fast_stacks=_sampled(deployment.fast_stacks, keys),
         **more,
     )
+    if flows and diagnosis.verdict != "sending":
+        diagnosis.summary = f"{period}, {diagnosis.summary[0].lower()}{diagnosis.summary[1:]}"
+    return diagnosis
 
 
 def _cost_before(deployment: LiveDeployment, baselines: Iterable[Baseline]) -> float | None:

@@ -97,6 +97,7 @@ def _answer(case: Case, now: float) -> Answer:
         deployment,
         flows,
         None if track.place.port == POOL else list(flows),
+        f"In {shown.seconds:.0f} s of the regression",
         chunk_bytes=chunk,
         cpu_ms_per_gib_before=cost_before,
         bytes_per_second=rate,

@@ -172,6 +172,10 @@ class LiveDeployment:
         return recent
 
     @property
+    def recent_readings(self) -> int:
+        return self._readings + (RECENT_READINGS if self._earlier else 0)
+
+    @property
     def recent_read_bytes(self) -> int:
         return self._earlier_read + self._recent_read
 
