@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+from fastpath.monitor.errors import NotFoundError
 from tests.support.daemon import Daemon
 from tests.support.lineup import certify
 from tests.support.programs import MIB, ROOT, build_go, wait_for
@@ -111,6 +112,29 @@ class Incidents(contextlib.ExitStack):
         self.two_ports = self.daemon.spawn(command, stdout=subprocess.PIPE)
         for port in self.two_ports.stdout.readline().split():
             self.enter_context(Load(SimpleNamespace(port=int(port)), 8))
+
+    def _play_a_download_every_three_seconds(self):
+        self._serve("seldom", "raw", bursts=(0.2, 3))
+
+    def _play_a_trickle_of_copies(self):
+        self._serve("trickle", "wrapped", "-every", "33")
+        self._wait_for_stacks("trickle")
+
+    def _play_copies_that_stop(self):
+        service = self._serve("mended", "wrapped")
+        self._wait_for_stacks("mended")
+        service.process.send_signal(signal.SIGUSR1)
+        wait_for(lambda: self._latest("mended").diagnosis.verdict == "fast", "no copies", 90, 0.5)
+
+    def _latest(self, name):
+        return self.daemon.client.service(name).deployments[0]
+
+    def _wait_for_stacks(self, name):
+        def sampled():
+            with contextlib.suppress(NotFoundError):
+                return any(stack.side == "read" for stack in self._latest(name).stacks)
+
+        wait_for(sampled, f"stacks of {name}", 90, 0.5)
 
     def _play_tls(self):
         certify(pem := self._folder / "pem")

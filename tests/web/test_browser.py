@@ -196,28 +196,3 @@ def test_a_long_table_keeps_scroll_focus_and_selection(daemon, page, spawn):
     assert page.locator(f"{ROWS} a").all_inner_texts() != order
     kept = "[scrollY, document.activeElement.textContent, getSelection().toString()]"
     assert page.evaluate(kept) == [3000, name, name]
-
-
-@pytest.mark.parametrize("step", [1, 60, 120, 900, 3600])
-def test_a_short_outage_is_drawn_at_every_step_size(daemon, page, step):
-    """It is a missing step at the finest size, and a part of one at the others."""
-    moved = dict.fromkeys(("fast", "bounced", "rebuffered", "other"), 1)
-    seconds = {0: 1, 300: step - 1, 719: 1}  # the first and the last are partial anyway
-    points = [
-        {"time": n * step, "bytes": moved, "ratio": 1, "seconds": watched}
-        for n in range(720)
-        if (watched := seconds.get(n, step))
-    ]
-    page.goto(f"{daemon.url}/status")
-    shapes = page.evaluate(
-        """async (history) => {
-            const { historyFigure } = await import("./static/js/history/figure.js");
-            return historyFigure(history, [], 720 + 54) // with its margins
-                .layout.shapes
-                .filter((shape) => shape.name === "outage")
-                .map((shape) => [shape.x0, shape.x1].map((x) => Date.parse(x) / 1000));
-        }""",
-        {"start": 0, "end": 719 * step + 1, "step": step, "points": points},
-    )
-    [(start, end)] = {tuple(shape) for shape in shapes}  # the same in each panel
-    assert (start / step, (end - start) / step) == (300, pytest.approx(3, abs=0.01))

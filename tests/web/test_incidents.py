@@ -113,6 +113,11 @@ def test_both_pages_say_what_to_roll_back_to(incidents, page, visit):
         expect(page.get_by_text("Cost: ")).to_be_visible()
 
 
+def test_an_alert_lists_the_sources_that_regressed(incidents, page, visit):
+    visit(f"alerts/{incidents.alert('rolled').id}")
+    expect(column(page, "Sources", "Source")).to_contain_text(["incidents"])
+
+
 def test_a_move_to_mmap_has_figures_and_no_ratio(incidents, page, visit):
     visit("services/mapped")
     expect(tile(page, "Fast-path ratio")).to_contain_text(
@@ -149,6 +154,114 @@ def test_after_a_rollback_both_stacks_show_and_the_pair_holds(incidents, page, v
     expect(region(page, "Stacks")).to_have_count(0)
     page.get_by_label("Before").select_option("1")
     expect(region(page, "Stacks")).to_be_visible()
+
+
+def test_both_sides_of_a_pair_have_their_ports_calls_and_periods(incidents, page, visit):
+    visit("services/rolled?before=2&after=3")
+    port = incidents.rolled.port
+    expect(region(page, "Deployments")).to_contain_text(f"Ports {port}{port}")
+    expect(region(page, "System calls")).to_contain_text(re.compile("#2read.*#3sendfile"))
+    expect(region(page, "Chunk sizes")).to_contain_text(re.compile("bounced in #3.*#232 KiB"))
+    expect(region(page, "Verdict")).to_contain_text(re.compile(r"In its last \d+ s with traffic"))
+    visit("services/rolled")
+    expect(region(page, "Deployments")).to_contain_text("Totals since each began")
+    expect(region(page, "Why #2 copied")).to_contain_text(re.compile(r"In \d+ s of the regression"))
+    visit("report")
+    expect(region(page, "Services")).to_contain_text(re.compile(r":\d\d \w+ to .*:\d\d"))
+    for fix in incidents.daemon.get("/api/v1/report")["fixes"]:
+        assert re.match(r"In (the report's span|\d+ s of the regr)", fix["diagnosis"]["summary"])
+
+
+@pytest.mark.parametrize("service", ["mended", "trickle"])
+def test_the_stacks_show_the_copies_of_one_that_is_mostly_fast(page, visit, service):
+    visit(f"services/{service}")
+    expect(page.locator("figure.copying")).to_contain_text(WRAPPER)
+    expect(page.locator("figure.copying")).to_contain_text(re.compile(r"\([\d.]+% of its bytes"))
+    expect(page.locator("figure.direct")).to_contain_text("net.sendFile")
+
+
+def test_a_download_every_three_seconds_is_drawn_even_on_a_phone(page, visit):
+    page.set_viewport_size({"width": 360, "height": 800})
+    visit("services/seldom", chart=True)
+    expect(page.locator(".chart")).to_contain_text("Fast-path ratio")
+    strokes = "(paths) => paths.filter((path) => path.getTotalLength() > 0).length"
+    for panel in "xy", "xy3":
+        lines = page.locator(f".subplot.{panel} .js-line")
+        wait_for(lambda lines=lines: lines.evaluate_all(strokes) >= 3, f"three strokes in {panel}")
+
+
+def test_a_link_and_back_keep_both_zooms(incidents, page, visit):
+    end = int(incidents.alert("rolled").ended_at)
+    visit(f"services/rolled?from={end - 20}&to={end}")
+    page.locator(".flame .wrapper").click()
+    zoomed_out = page.locator(".copying .flame", has_text="[write]")
+    expect(zoomed_out).to_have_count(0)
+    page.get_by_role("link", name="Link to this pair").click()
+    expect(page).to_have_url(re.compile("after=2#compare"))
+    page.get_by_role("link", name="Status").click()
+    page.go_back()
+    expect(page.locator(".flame .wrapper")).to_be_visible()
+    assert (span(page), zoomed_out.count()) == ([end - 20, end], 0)
+
+    start = page.get_by_label("From", exact=True)
+    first = start.input_value()
+    page.get_by_role("button", name="Earlier").click()
+    expect(start).not_to_have_value(first)
+    page.go_back()
+    expect(start).to_have_value(first)
+
+
+def test_a_paused_page_zooms_and_keeps_its_figures(incidents, page, visit):
+    visit("services/files")
+    expect(region(page, "Running now")).to_be_visible()
+    page.keyboard.press("p")
+    frozen = region(page, "Running now").inner_text()
+    incidents.daemon.wait_for_readings(2)
+    page.get_by_role("button", name="1h").click()
+    expect(page.get_by_role("button", name="1h")).to_have_attribute("aria-pressed", "true")
+    expect(page.locator(".pulse")).to_have_text("Paused")
+    assert region(page, "Running now").inner_text() == frozen
+
+
+def test_a_paused_table_sorts_its_own_figures_as_the_daemon_would(incidents, page, visit):
+    visit("")
+    rows = page.locator("tr.service")
+    expect(rows.first).to_be_visible()
+    page.keyboard.press("p")
+    frozen = rows.all_inner_texts()
+    incidents.daemon.wait_for_readings(2)
+    for direction in "ascending", "descending":
+        page.get_by_role("button", name="Fast path").click()
+        expect(page.locator("th.ratio")).to_have_attribute("aria-sort", direction)
+        texts = rows.locator("td.ratio").all_inner_texts()
+        known = [float(text.rstrip("%")) for text in texts if text != DASH]
+        assert known == sorted(known, reverse=direction == "descending")
+        assert DASH not in texts[: len(known)]
+        assert sorted(rows.all_inner_texts()) == sorted(frozen)
+    page.get_by_role("button", name="Fast path").click()
+    expect(page.locator("th[aria-sort]")).to_have_count(0)
+    assert rows.all_inner_texts() == frozen
+
+    page.get_by_label("Filter").fill("rolled")  # which needs the daemon, and so ends the pause
+    expect(rows).to_have_count(1)
+    expect(page.locator(".pulse")).to_have_text("Live")
+
+
+def test_on_a_phone_the_banner_never_hides_the_focused_row(page, visit):
+    page.set_viewport_size({"width": 320, "height": 568})
+    visit("")
+    expect(page.locator("tr.service").first).to_be_visible()
+    clear = """() => document.activeElement.closest("tr, article").getBoundingClientRect().bottom
+        <= document.getElementById("banner").getBoundingClientRect().top"""
+    rows = page.locator("a[data-row]").count()
+    for _ in range(rows - 3):
+        page.keyboard.press("j")
+    page.keyboard.press("p")
+    expect(page.locator("#banner")).to_contain_text("paused")
+    wait_for(lambda: page.evaluate(clear), "the row to come out from under the banner", 5)
+    for _ in range(3):
+        page.keyboard.press("j")
+        assert page.evaluate(clear)
 
 
 def test_history_opens_on_the_alert_and_can_be_explored(incidents, page, visit):
@@ -262,6 +375,17 @@ def test_accept_and_undo_by_keyboard_lead_to_the_alert_that_returned(incidents, 
     page.get_by_role("link", name="the alert returned").click(timeout=60_000)
     expect(page.locator(".headline .badge")).to_contain_text("Firing")
     assert alert.id not in page.url
+
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    page.route("**/accept", lose_the_answer)
+    accept.click()
+    expect(page.locator(".headline .badge")).to_have_text("Accepted")
+    expect(page.get_by_role("button", name="Undo")).to_be_enabled()
+    assert outcome.inner_text() == ""
+    page.complaints[:] = [text for text in page.complaints if "ERR_FAILED" not in text]
 
 
 def test_a_message_keeps_its_names_and_backticks(page, visit):

@@ -89,8 +89,14 @@ def test_a_large_service_unfolds_over_pages_and_back_finds_the_place(crowded, pa
     page.go_back()
     expect(page.locator(ROWS)).to_have_count(23)
     assert page.evaluate("scrollY") == place > 0
-    page.get_by_role("button", name="Previous").click()
-    expect(page.locator(ROWS)).to_have_count(100)
+    expect(page.get_by_role("link", name="writer1", exact=True).last).to_be_focused()
+    for name, rows in ("Previous", 100), ("Next", 23):
+        button = page.get_by_role("button", name=name)
+        button.press("Enter")
+        expect(page.locator(ROWS)).to_have_count(rows)
+        expect(button).to_be_disabled()
+        page.wait_for_event("requestfinished", lambda request: "/overview" in request.url)
+        expect(button).to_be_focused()
 
 
 def test_a_selected_figure_stays_selected_and_goes_on_changing(crowded, page):

@@ -12,9 +12,14 @@ export const query = (options) =>
 
 export const option = (name) => new URLSearchParams(location.search).get(name);
 
-/** An empty value takes its option out of the address. */
-export function setOptions(options) {
+/** This address with other options. An empty value takes its option out. */
+export function addressWith(options) {
   const address = new URL(location.href);
   address.search = query({ ...Object.fromEntries(address.searchParams), ...options });
-  history.replaceState(null, "", address);
+  return address;
 }
+
+export const setOptions = (options) => history.replaceState(null, "", addressWith(options));
+
+/** For a change that Back should undo. */
+export const pushOptions = (options) => history.pushState(null, "", addressWith(options));

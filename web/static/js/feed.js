@@ -26,35 +26,67 @@ export const feed = {
   },
 };
 
-let load, draw, timer;
+let view, draw, timer;
 let turn = 0;
 
-export function follow(loadView, drawPage) {
-  [load, draw] = [loadView, drawPage];
+/** The view has `load(status)`, and may have `whilePaused(data, status)`: see `refresh`. */
+export function follow(followed, drawPage) {
+  [view, draw] = [followed, drawPage];
   document.addEventListener("visibilitychange", tick);
-  refresh();
+  addEventListener("popstate", refresh);
+  poll();
 }
 
 export const redraw = () => draw();
 
 export function togglePause() {
   feed.paused = !feed.paused;
-  turn += 1; // an answer on its way must not land after the pause
+  // The figures are old until the next answer.
+  if (!feed.paused && feed.state === "live") feed.state = "waiting";
   tick();
 }
 
 function tick() {
-  if (feed.paused || document.hidden) {
-    if (feed.state === "live") feed.state = "waiting";
-    clearTimeout(timer);
-  } else {
-    refresh();
-  }
+  turn += 1; // an answer on its way must not land after a pause
+  clearTimeout(timer);
+  if (!document.hidden) poll();
+  else if (feed.state === "live") feed.state = "waiting";
   draw();
 }
 
-/** Fetch now, even while paused. One request at a time, so a slow daemon never gets a pile. */
+/**
+ * Show what the address now asks for. A paused view does that with the figures that it has.
+ * If it cannot, the pause ends, so that new figures never stand under the word "Paused".
+ */
 export async function refresh() {
+  if (feed.paused && feed.data) {
+    const address = location.href;
+    const data = await unlessUnanswered(() => view.whilePaused?.(feed.data, feed.status));
+    if (address !== location.href) return; // a later choice has overtaken this one
+    if (data && feed.paused) {
+      feed.data = data;
+      return draw();
+    }
+  }
+  return resume();
+}
+
+async function unlessUnanswered(ask) {
+  try {
+    return await ask();
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    return null;
+  }
+}
+
+export function resume() {
+  feed.paused = false;
+  return poll();
+}
+
+/** One request at a time, so a slow daemon never gets a pile. */
+async function poll() {
   clearTimeout(timer);
   const mine = ++turn;
   const began = performance.now();
@@ -66,20 +98,23 @@ export async function refresh() {
   const news = await fetchNews();
   clearTimeout(impatience);
   if (mine !== turn) return;
-  if (feed.unanswered && news.status) feed.recoveries += 1;
+  const wasUnanswered = feed.unanswered;
   Object.assign(feed, news);
-  if (!feed.paused) timer = setTimeout(again, Math.max(250, began + PERIOD_MS - performance.now()));
+  if (wasUnanswered && !feed.unanswered) feed.recoveries += 1;
+  timer = setTimeout(again, Math.max(250, began + PERIOD_MS - performance.now()));
   draw();
 }
 
-const again = () => (document.hidden ? tick() : refresh());
+const again = () => (document.hidden ? tick() : poll());
 
 async function fetchNews(refusedBefore = false) {
   try {
     const status = await get("status");
-    const news = { status, state: status.healthy ? "live" : "stale", reason: status.reason };
+    const health = { state: status.healthy ? "live" : "stale", reason: status.reason };
+    if (feed.paused && feed.data) return health;
+    const news = { ...health, status };
     try {
-      return { ...news, data: await load(status), refusal: null };
+      return { ...news, data: await view.load(status), refusal: null };
     } catch (error) {
       if (isRefusal(error)) return { ...news, refusal: error.message };
       throw error;

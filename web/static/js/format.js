@@ -18,6 +18,12 @@ export const total = (bytes) => relayed(bytes) + bytes.other;
 export const relayed = (bytes) => bytes.fast + bytes.bounced + bytes.rebuffered;
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
 
+export function ratioOf(flows) {
+  const fast = sum(flows.map((flow) => flow.bytes.fast));
+  const weight = fast + sum(flows.map((flow) => flow.copied_weight));
+  return weight ? fast / weight : null;
+}
+
 /** The daemon keeps these figures through a pause in relaying. The page shows only the present. */
 export function present({ rate, ratio, chunk_bytes: chunk, cpu_ms_per_gib: cost }) {
   return relayed(rate) ? { ratio, chunk, cost } : { ratio: null, chunk: null, cost: null };
@@ -67,9 +73,17 @@ export function cpuTime(seconds) {
 }
 
 const dates = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
-const times = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
+const times = new Intl.DateTimeFormat("en", { timeStyle: "long", hourCycle: "h23" });
 
 export const clock = (seconds) => times.format(1000 * seconds);
+
+/** The reader's time zone at these times: both of its names, if the clocks changed in between. */
+export function zone(...seconds) {
+  const nameAt = (each) => times.formatToParts(1000 * each).find(isZone).value;
+  return [...new Set(seconds.map(nameAt))].join(" and then ");
+}
+
+const isZone = (part) => part.type === "timeZoneName";
 
 export const moment = known((seconds) => {
   const year = new Date(1000 * seconds).getFullYear();
@@ -92,7 +106,7 @@ const CHANGES = {
   binary: "a new binary",
   toolchain: "a new toolchain",
   arguments: "new arguments",
-  restart: "only a restart",
+  restart: "a restart",
   reload: "a reload",
 };
 

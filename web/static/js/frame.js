@@ -11,7 +11,7 @@ const STATES = {
   connecting: { label: "Connecting" },
   waiting: { label: "Waiting" },
   live: { label: "Live" },
-  paused: { label: "Paused", headline: "This page is paused. The monitor runs on." },
+  paused: { label: "Paused", headline: "This page is paused." },
   stale: { label: "Stale", headline: "The collector's readings are stale." },
   silent: { label: "No collector", headline: "The collector is not answering." },
   lost: { label: "Offline", headline: "The connection to the daemon is lost." },
@@ -36,8 +36,27 @@ export function markNavigation() {
   byId("skip").onclick = () => byId("view").focus();
 }
 
+/** The banner lies over the page, and on a phone it takes several lines. */
+export function makeRoomForBanner() {
+  const onResize = ([{ target }]) => {
+    document.documentElement.style.setProperty("--banner", `${target.offsetHeight}px`);
+    const focused = focusedRow()?.getBoundingClientRect();
+    const isCovered = focused?.top < innerHeight && focused.bottom > target.offsetTop;
+    if (target.offsetHeight && isCovered) showFocus();
+  };
+  new ResizeObserver(onResize).observe(byId("banner"));
+}
+
+function focusedRow() {
+  const focused = document.querySelector("main :focus");
+  return focused?.closest("tr, article") ?? focused;
+}
+
+export const showFocus = () => focusedRow()?.scrollIntoView({ block: "nearest" });
+
 export function drawFrame(title) {
-  const state = feed.paused ? "paused" : feed.state;
+  // Trouble with the monitor matters more than a pause.
+  const state = feed.paused && !STATES[feed.state].headline ? "paused" : feed.state;
   const { label, headline } = STATES[state];
   document.documentElement.dataset.feed = state;
   document.title = [headline && label, title, feed.status?.host, "fastpath"]
@@ -86,8 +105,10 @@ function banner(state, headline) {
   const readAt = feed.status?.read_at;
   const parts = [
     state === "stale" && feed.reason && sentence(feed.reason).replace(/\.?$/, "."),
+    state === "paused" && feed.state === "live" && "The monitor runs on.",
+    state !== "paused" && feed.paused && "This page is paused.",
     readAt && `These figures are from ${clock(readAt)}, not from now.`,
-    state !== "paused" && feed.unanswered && "Retrying every second.",
+    feed.unanswered && "Retrying every second.",
   ];
   return h("p", h("strong", headline), " ", parts.filter(Boolean).join(" "));
 }

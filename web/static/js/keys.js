@@ -1,7 +1,7 @@
 // Keyboard shortcuts. Everything can also be reached with Tab.
 
 import { togglePause } from "./feed.js";
-import { toggleTheme } from "./frame.js";
+import { showFocus, toggleTheme } from "./frame.js";
 
 const go = (address) => () => location.assign(address);
 
@@ -25,7 +25,9 @@ async function step(by) {
   const here = document.activeElement;
   const row = rows[rows.indexOf(here) + by];
   const inTable = (link) => link?.closest("table.processes");
-  const turn = document.querySelector(`.pager button:${by > 0 ? "last" : "first"}-child:enabled`);
+  const turn = document.querySelector(
+    `.pager button:${by > 0 ? "last" : "first"}-child[aria-disabled=false]`,
+  );
   if (inTable(here) && !inTable(row) && turn) {
     await turn.onclick();
     // A service's processes may fill several pages, each of which repeats its row.
@@ -38,7 +40,7 @@ async function step(by) {
 
 function visit(row) {
   row?.focus({ preventScroll: true });
-  row?.scrollIntoView({ block: "nearest" });
+  showFocus();
 }
 
 /** Browsers differ in whether Escape empties a search box, and in whether they say so. */

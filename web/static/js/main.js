@@ -4,7 +4,7 @@
 import { path } from "./address.js";
 import { h, render } from "./dom.js";
 import { feed, follow } from "./feed.js";
-import { drawFrame, markNavigation } from "./frame.js";
+import { drawFrame, makeRoomForBanner, markNavigation } from "./frame.js";
 import { listenToKeys } from "./keys.js";
 import { findPlace } from "./place.js";
 
@@ -14,6 +14,7 @@ const ITEMS = { services: "service", alerts: "alert" };
 const main = document.getElementById("view");
 const [section, name] = path.split("/");
 markNavigation();
+makeRoomForBanner();
 
 if (section === "login") {
   (await import("./views/login.js")).show(main);
@@ -27,7 +28,7 @@ if (section === "login") {
     if (feed.data && !placed) findPlace();
     placed = Boolean(feed.data);
   };
-  follow((status) => view.load(name, status), draw);
+  follow({ ...view, load: (status) => view.load(name, status) }, draw);
   listenToKeys();
   draw();
 }

@@ -11,9 +11,17 @@ function places() {
   }
 }
 
+const linksTo = (href) => [...document.links].filter((link) => link.href === href);
+
+/** Its address, and which of the links with that address it is. */
+function focusedLink() {
+  const link = document.activeElement;
+  return link?.href ? [link.href, linksTo(link.href).indexOf(link)] : [];
+}
+
 addEventListener("pagehide", () => {
   const others = places().filter(([address]) => address !== location.href);
-  const latest = [[location.href, scrollY], ...others].slice(0, MAX_PLACES);
+  const latest = [[location.href, scrollY, focusedLink()], ...others].slice(0, MAX_PLACES);
   try {
     sessionStorage.setItem(KEY, JSON.stringify(latest));
   } catch {
@@ -25,6 +33,8 @@ addEventListener("pagehide", () => {
 export function findPlace() {
   const returning = performance.getEntriesByType("navigation")[0]?.type !== "navigate";
   const left = returning && places().find(([address]) => address === location.href);
-  if (left) scrollTo(0, left[1]);
-  else document.getElementById(location.hash.slice(1))?.scrollIntoView();
+  if (!left) return document.getElementById(location.hash.slice(1))?.scrollIntoView();
+  const [, top, [href, index] = []] = left;
+  scrollTo(0, top);
+  (linksTo(href)[index] ?? linksTo(href)[0])?.focus({ preventScroll: true });
 }

@@ -4,7 +4,7 @@ import { query, serviceLink } from "../address.js";
 import { get, isRefusal } from "../api.js";
 import { h } from "../dom.js";
 import { redraw } from "../feed.js";
-import { duration } from "../format.js";
+import { duration, zone } from "../format.js";
 import { card, nothing } from "../parts/blocks.js";
 import { legend } from "../parts/ratio.js";
 import { historyFigure } from "./figure.js";
@@ -19,14 +19,28 @@ const TOUCH = matchMedia("(pointer: coarse)"); // there, a drag must scroll the 
 export async function loadHistory(service, now, otherwise) {
   const span = chosenSpan(otherwise);
   try {
-    return {
-      ...(await get(`${serviceLink(service)}/history?${query(parameters(span, now))}`)),
-      span,
-    };
+    const history = await get(`${serviceLink(service)}/history?${query(parameters(span, now))}`);
+    return { ...asAsked(history, span), span, otherwise };
   } catch (error) {
     if (!isRefusal(error)) throw error;
-    return { span, refusal: error.message };
+    return { span, otherwise, refusal: error.message };
   }
+}
+
+/** The daemon's answer starts with a whole step, and no earlier than its history does. */
+function asAsked(history, { from, to }) {
+  if (!from || !to) return history;
+  const [start, end] = [Number(from), history.start];
+  const before = start < end ? [{ start, end, seconds: end - start }] : [];
+  return { ...history, start, gaps: [...before, ...history.gaps] };
+}
+
+/** A paused view with the span that the address now has, up to the moment of the pause. */
+export async function withChosenSpan(data, { now }) {
+  const { service, history } = data;
+  return history
+    ? { ...data, history: await loadHistory(service.id, now, history.otherwise) }
+    : data;
 }
 
 export function historyCard(history, service) {
@@ -35,7 +49,10 @@ export function historyCard(history, service) {
   const how = TOUCH.matches ? "" : " Drag to zoom, or with Shift to pan.";
   return card(
     "History",
-    { aside, note: `Local time, in steps of ${duration(history.step)}.${how}` },
+    {
+      aside,
+      note: `Times are ${zone(history.start, history.end)}, in steps of ${duration(history.step)}.${how}`,
+    },
     legend(),
     loadPlotly() === "failed"
       ? nothing("The chart library did not load. Reload the page.")

@@ -12,6 +12,7 @@ import {
 } from "../format.js";
 import { markLabels, ROW_PIXELS, tooltip } from "./marks.js";
 import { label, localTime } from "./plot.js";
+import { cornersOf, isExact } from "./steps.js";
 
 const PANELS = [
   { title: () => "Fast-path ratio", domain: [0.75, 0.96] },
@@ -27,17 +28,21 @@ const NEAR_PIXELS = 6;
 export function historyFigure(history, marks, width) {
   const styles = getComputedStyle(document.documentElement);
   const color = (name) => styles.getPropertyValue(`--${name}`).trim();
-  const { steps, gaps, outages } = stepsAndGaps(history);
+  const steps = cornersOf(history);
   const x = steps.map((step) => localTime(step.time));
   const unit = unitFor(Math.max(0, ...steps.map((step) => sum(step.rates ?? []))));
   const inner = width - MARGIN.l - MARGIN.r;
   const pixels = (seconds) => (seconds / (history.end - history.start)) * inner;
   const least = MIN_BAND_PIXELS / pixels(1);
-  const narrow = gaps.filter((gap) => pixels(gap.end - gap.time) < PLAIN_GAP_PIXELS);
-  const brief = [...outages, ...narrow].map(({ time, end }) => ({
-    time,
-    end: Math.max(end, time + least),
-  }));
+  const isPlain = (gap) => isExact(gap) && pixels(gap.end - gap.start) >= PLAIN_GAP_PIXELS;
+  const gaps = history.gaps
+    .map((gap) => ({ ...gap, start: Math.max(gap.start, history.start), plain: isPlain(gap) }))
+    .map((gap) => ({ ...gap, end: Math.min(gap.end, history.end) }))
+    .filter((gap) => gap.start < gap.end);
+  const plain = gaps.filter((gap) => gap.plain);
+  const brief = gaps
+    .filter((gap) => !gap.plain)
+    .map(({ start, end }) => ({ start, end: Math.max(end, start + least) }));
   const place = (time) => pixels(time - history.start);
   const labels = markLabels(marks, history.start, place, inner, color);
   const reach = Math.max(NEAR_PIXELS / pixels(1), history.step);
@@ -55,7 +60,7 @@ export function historyFigure(history, marks, width) {
     yaxis,
     name,
     mode: "lines",
-    line: { shape: "hv", width: 2, color: color("ink") },
+    line: { shape: "hv", width: 2, color: color("ink"), simplify: false },
     hovertemplate: "%{text}",
   });
   // Each area runs from zero to its top in the stack, and the lower ones are drawn over it.
@@ -134,8 +139,8 @@ export function historyFigure(history, marks, width) {
     },
     yaxis3: { ...axis, domain: PANELS[2].domain, rangemode: "tozero" },
     shapes: [
-      ...gaps.flatMap((gap) => bands(gap, color("gap"))),
-      // Over the areas, which go on through a step that was only partly watched.
+      ...plain.flatMap((gap) => bands(gap, color("gap"))),
+      // Over the areas, which go on through a step whose missing seconds cannot be placed.
       ...brief
         .flatMap((outage) => bands(outage, color("muted")))
         .map((band) => ({ ...band, name: "outage", layer: "above", opacity: 0.55 })),
@@ -143,55 +148,26 @@ export function historyFigure(history, marks, width) {
     ],
     annotations: [
       ...PANELS.map((panel) => panelTitle(panel, unit, color)),
-      ...gaps.filter((gap) => pixels(gap.end - gap.time) > 56).map(gapLabel),
+      ...plain.filter((gap) => pixels(gap.end - gap.start) > 56).map(gapLabel),
       ...labels.annotations,
     ],
   };
   return { data, layout };
 }
 
-/** A step is drawn up to the next one. Where that is missing, an empty step ends the line. */
-function stepsAndGaps({ start, end, step, points }) {
-  const steps = [];
-  const gaps = [];
-  const outages = []; // steps of which a part was not watched
-  let watched = start;
-  const stop = () =>
-    steps.length && steps.push({ ...steps.at(-1), time: watched }, { time: watched });
-  for (const point of points) {
-    if (point.time - watched >= step) {
-      gaps.push({ time: watched, end: point.time });
-      stop();
-    }
-    const seconds = point.seconds || step;
-    const rates = CLASSES.map((name) => point.bytes[name] / seconds);
-    // No byte moves for free: a zero is a step in which CPU time was not measured.
-    const cpu = point.cpu_ms_per_gib || null;
-    // The first step may begin before the history does, and the last is still filling.
-    const lacks = point === points[0] || point.time + step > end - 2 ? 0 : step - seconds;
-    if (lacks) outages.push({ time: point.time, end: point.time + step });
-    steps.push({ time: point.time, ratio: point.ratio, rates, cpu, lacks });
-    watched = Math.min(point.time + step, end);
-  }
-  stop();
-  // The newest step or two may just not have been written yet.
-  if (end - watched > 2 * step + 1) gaps.push({ time: watched, end });
-  return { steps, gaps, outages };
-}
-
 function missing({ lacks }) {
   return lacks ? ` (no data for ${duration(lacks)} of this step)` : "";
 }
 
-function bands({ time, end }, fillcolor) {
-  const [x0, x1] = [time, end].map(localTime);
+function bands({ start, end }, fillcolor) {
+  const [x0, x1] = [start, end].map(localTime);
   const look = { type: "rect", fillcolor, layer: "below", line: { width: 0 } };
   return PANELS.map(({ domain: [y0, y1] }) => ({ ...look, yref: "paper", x0, x1, y0, y1 }));
 }
 
 function markShapes({ kind, time, end }, least, color) {
   if (kind === "alert")
-    return bands({ time, end: Math.max(end, time + least) }, color("alert-band"));
+    return bands({ start: time, end: Math.max(end, time + least) }, color("alert-band"));
   const x = localTime(time);
   const line = { color: color(kind === "cause" ? "warning" : "link"), width: 1.5, dash: "dot" };
   return { type: "line", yref: "paper", x0: x, x1: x, y0: 0, y1: 1.01, line };
@@ -210,6 +186,6 @@ function panelTitle({ title, domain }, unit, color) {
   });
 }
 
-function gapLabel({ time, end }) {
-  return label("No data", { x: localTime((time + end) / 2), y: 0.49, font: { style: "italic" } });
+function gapLabel({ start, end }) {
+  return label("No data", { x: localTime((start + end) / 2), y: 0.49, font: { style: "italic" } });
 }

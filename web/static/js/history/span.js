@@ -1,8 +1,8 @@
 // Which stretch of time a history shows, and the controls that change it.
 
-import { option, setOptions } from "../address.js";
+import { option, pushOptions, setOptions } from "../address.js";
 import { h } from "../dom.js";
-import { feed, refresh } from "../feed.js";
+import { feed, redraw, refresh } from "../feed.js";
 import { rangeButtons } from "../parts/blocks.js";
 import { fromLocalTime, localTime } from "./plot.js";
 
@@ -28,22 +28,24 @@ export function spanAround({ started_at: start, ended_at: end }, now) {
 }
 
 export function parameters({ range, from, to }, now) {
-  if (!range) return { from, to };
+  const paused = feed.paused ? Math.floor(now) : null;
+  if (!range) return { from, to: to ?? paused };
   const seconds = RANGES[range];
   // `from` fits a long range to the data. In whole minutes, so that tabs share an answer.
-  return seconds > 3600 ? { from: 60 * Math.floor((now - seconds) / 60) } : { seconds };
+  if (seconds > 3600) return { from: 60 * Math.floor((now - seconds) / 60), to: paused };
+  return { seconds, to: paused };
 }
 
 /** A span that would reach into the future is moved back. */
 export function showSpan(start, end) {
   const width = Math.max(Math.round(end - start), LEAST_SECONDS);
   const to = Math.round(Math.min((start + end + width) / 2, feed.now));
-  choose({ from: Math.max(to - width, 0), to });
+  choose({ from: Math.max(to - width, 0), to }, pushOptions);
 }
 
-function choose(span) {
+function choose(span, write = setOptions) {
   held = null;
-  setOptions({ range: null, from: null, to: null, ...span });
+  write({ range: null, from: null, to: null, ...span });
   refresh();
 }
 
@@ -67,28 +69,42 @@ export function spanControls({ start, end }) {
 
 let held = null; // the fields' times, which stand still once the reader has turned to them
 
+addEventListener("popstate", () => (held = null));
+
+function problemWith([from, to]) {
+  if (from >= to) return "The end must be later than the start.";
+  return from >= feed.now ? "The start must be in the past." : null;
+}
+
 function spanForm(start, end) {
-  const times = held ?? [start, end].map((time) => localTime(time).slice(0, 19));
+  const times = held?.times ?? [start, end].map((time) => localTime(time).slice(0, 19));
+  const hold = ({ target }) => {
+    const { elements } = target.closest("form");
+    held = { ...held, times: [elements.from.value, elements.to.value] };
+    redraw();
+  };
   const onsubmit = (event) => {
     event.preventDefault();
-    const fields = event.target.elements;
-    const [from, to] = [fields.from, fields.to].map(({ value }) => fromLocalTime(value));
-    fields.to.setCustomValidity(from < to ? "" : "The end must be later than the start.");
-    if (fields.to.reportValidity()) choose({ from, to });
+    hold(event);
+    held.submitted = true;
+    const [from, to] = held.times.map(fromLocalTime);
+    if (!problemWith([from, to])) choose({ from, to }, pushOptions);
+    else redraw();
   };
-  const oninput = (event) => event.currentTarget.elements.to.setCustomValidity("");
-  const onfocus = () => (held = times);
+  const onfocus = () => (held ??= { times });
   const field = (label, name, value) =>
     h(
       "label",
       label,
       h("input", { type: "datetime-local", step: 1, required: true, name, value, onfocus }),
     );
+  const isJudged = held?.submitted && times.every(Boolean);
   return h(
     "form.pickers",
-    { onsubmit, oninput },
+    { onsubmit, oninput: hold },
     field("From", "from", times[0]),
     field("To", "to", times[1]),
     h("button", "Show"),
+    h("p.problem", { role: "alert" }, isJudged && problemWith(times.map(fromLocalTime))),
   );
 }

@@ -30,24 +30,20 @@ function list(items, more) {
   return items.length > 0 && rows.map((row) => h("div", row));
 }
 
-export function changesCard({ id, evidence, running }) {
+export function changesCard({ evidence, running }) {
   const changed = evidence.what_changed;
   if (!changed) return null;
   const { commit_before: before, commit_after: after, more_files: moreFiles } = changed;
   const unlisted = moreFiles > 0 && "Nearly all that it read is new, so none is singled out.";
-  return h(
-    "div",
-    { key: `changes ${id}` },
-    card(
-      "What changed",
-      {},
-      facts(
-        ["Last good", release(changed.last_good)],
-        ["Running", running && release(running)],
-        ["Modules", list(changed.modules.map(module), changed.more_modules)],
-        ["Commit", before && code(`${short(before)} → ${short(after)}`)],
-        ["Files", list(changed.files.map(file), moreFiles) || unlisted],
-      ),
+  return card(
+    "What changed",
+    {},
+    facts(
+      ["Last good", release(changed.last_good)],
+      ["Running", running && release(running)],
+      ["Modules", list(changed.modules.map(module), changed.more_modules)],
+      ["Commit", before && code(`${short(before)} → ${short(after)}`)],
+      ["Files", list(changed.files.map(file), moreFiles) || unlisted],
     ),
   );
 }

@@ -2,7 +2,7 @@
 
 import { option, query, serviceLink, setOptions } from "../address.js";
 import { h } from "../dom.js";
-import { refresh } from "../feed.js";
+import { feed, refresh } from "../feed.js";
 import { count, milliseconds, plural, present, rate, size, total, UNKNOWN } from "../format.js";
 import { badge, card, dotted, nothing } from "./blocks.js";
 import { legend, ratioBar, sparkline } from "./ratio.js";
@@ -13,9 +13,13 @@ const TYPING_MS = 120;
 const LARGEST_FIRST = ["throughput", "chunk", "cpu"];
 
 /** The page of the table that the address asks for. */
-export function pageQuery() {
+export function pageQuery(instead) {
   const names = ["filter", "sort", "offset", "fold", "unfold"];
-  return query({ limit: PAGE_ROWS, ...Object.fromEntries(names.map((n) => [n, option(n)])) });
+  return query({
+    limit: PAGE_ROWS,
+    ...Object.fromEntries(names.map((n) => [n, option(n)])),
+    ...instead,
+  });
 }
 
 export function processTable({ services, processes, page }) {
@@ -37,6 +41,9 @@ export function processTable({ services, processes, page }) {
     "Services",
     { aside: search, note: counts(page), id: "services" },
     legend(),
+    feed.paused &&
+      page.rows > page.limit &&
+      h("p.note", "While paused, sorting orders only this page."),
     h("table.processes", h("thead", headings(option("sort") ?? "")), h("tbody", rows)),
     !rows.length && nothing(`Nothing matches “${filter}”.`),
     page.rows > page.limit && pager(page),
@@ -68,10 +75,12 @@ function typeFilter(filter) {
 function pager({ offset, limit, rows }) {
   const button = (label, to, possible) => {
     const onclick = async () => {
+      if (!possible) return;
       await choose({ offset: Math.max(to, 0) || null });
       document.getElementById("services").scrollIntoView();
     };
-    return h("button", { onclick, disabled: !possible }, label);
+    // Not `disabled`, which would drop the focus on reaching the last page.
+    return h("button", { onclick, "aria-disabled": !possible }, label);
   };
   const last = Math.min(offset + limit, rows);
   return h(

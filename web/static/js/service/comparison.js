@@ -1,6 +1,6 @@
 // Any two deployments of a service, side by side.
 
-import { query, serviceLink, setOptions } from "../address.js";
+import { addressWith, serviceLink, setOptions } from "../address.js";
 import { h } from "../dom.js";
 import { redraw } from "../feed.js";
 import * as format from "../format.js";
@@ -8,6 +8,7 @@ import { badge, card, table } from "../parts/blocks.js";
 import { ratioBar } from "../parts/ratio.js";
 
 const { deploymentName } = format;
+const MAX_PORTS = 6;
 
 export function comparisonCard(service, { before, after, missing }) {
   const sides = [...new Set([before, after])].filter(Boolean);
@@ -19,9 +20,13 @@ export function comparisonCard(service, { before, after, missing }) {
       picker("after", "After", pair, service.deployments),
     ],
     !missing.length &&
-      h("a", { href: `${serviceLink(service.id)}?${query(pair)}#compare` }, "Link to this pair"),
+      h(
+        "a",
+        { href: `${serviceLink(service.id)}${addressWith(pair).search}#compare` },
+        "Link to this pair",
+      ),
   );
-  const note = "This pair is also the one in the cards below: stacks, system calls and chunks.";
+  const note = "Totals since each began. The cards below are of this pair too.";
   const lacking = (number) =>
     h("p.problem", `${service.name} has no deployment ${number}, or it is no longer kept.`);
   return card(
@@ -46,10 +51,10 @@ function rows(sides) {
   const under = (label, show) => row(h("span.under", label), show);
   const routeRows = (route) => [
     ...row(h("b", format.sentence(format.route({ route }))), (d) => {
-      const bytes = added(on(d, route), "bytes");
-      const weight = bytes.fast + format.sum(on(d, route).map((flow) => flow.copied_weight));
-      return weight ? ratioBar(bytes.fast / weight, bytes) : "nothing relayed";
+      const ratio = format.ratioOf(on(d, route));
+      return ratio === null ? "nothing relayed" : ratioBar(ratio, added(on(d, route), "bytes"));
     }),
+    ...under("Ports", (d) => ports(on(d, route))),
     ...under("Relayed", (d) => format.size(format.relayed(added(on(d, route), "bytes")))),
     ...under("Calls per GiB", (d) => callsPerGib(on(d, route), format.relayed)),
   ];
@@ -58,6 +63,7 @@ function rows(sides) {
   const routes = new Set(sides.flatMap((d) => d.flows.map((flow) => flow.route)).filter(Boolean));
   return [
     ...row("Started", (d) => `${format.moment(d.started_at)}${d.live ? ", running" : ""}`),
+    ...row("Ended", (d) => !d.live && format.moment(d.ended_at ?? d.last_seen)),
     ...row("Came with", (d) => format.changes(d.changed)),
     ...row("Build id", (d) => d.build_id, true),
     ...row("Binary", (d) => (d.build_id ? null : d.binary_digest), true),
@@ -70,6 +76,7 @@ function rows(sides) {
     ...(sides.some(notable)
       ? [
           ...row(h("b", "Written from memory"), (d) => format.size(fromMemory(d))),
+          ...under("Ports", (d) => notable(d) && ports(on(d, null))),
           ...under("Calls per GiB", (d) => notable(d) && callsPerGib(d.flows, (n) => n.other)),
         ]
       : []),
@@ -81,6 +88,16 @@ const short = (text) =>
 
 /** One route over all its ports, since a deployment may have moved to another. */
 const on = (deployment, route) => deployment.flows.filter((flow) => flow.route === route);
+
+/** The busiest first. Where there are several, each has its own ratio. */
+function ports(flows) {
+  const listening = flows.filter(({ port }) => port !== null);
+  const names = listening.map(({ port, ratio }) =>
+    flows.length > 1 && ratio !== null ? `${port} (${format.percent(ratio)} fast)` : port,
+  );
+  const more = names.length > MAX_PORTS ? ` and ${names.length - MAX_PORTS} more` : "";
+  return names.slice(0, MAX_PORTS).join(", ") + more;
+}
 
 const added = (flows, field) =>
   Object.fromEntries(

@@ -18,6 +18,19 @@ function endings({ endings: all, small }) {
   return [...listed, ...(small ? ["small files"] : [])].join(", ") || format.UNKNOWN;
 }
 
+/** Those of an alert. */
+export function regressedSourcesCard({ evidence: { sources } }) {
+  const cells = (source) => [
+    h("code.wraps", source.name),
+    endings(source),
+    format.percent(source.share),
+    format.count(source.samples),
+  ];
+  const note = "What left the fast path. Shares are of the port's bytes, estimated from samples.";
+  const headings = ["Source", "Endings", ">Share", ">Samples"];
+  return sources.length > 0 && card("Sources", { note }, table(headings, sources.map(cells)));
+}
+
 export function sourcesCard({ deployments }) {
   const cells = (deployment) => (source) => [
     format.deploymentName(deployment),

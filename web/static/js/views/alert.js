@@ -15,6 +15,7 @@ import { diagnosisCards } from "../parts/diagnosis.js";
 import { ruling } from "../parts/rules.js";
 import { silenceCard } from "../parts/silences.js";
 import { estimateNote } from "../parts/warnings.js";
+import { regressedSourcesCard } from "../service/sources.js";
 
 const ENDINGS = {
   recovered: "It recovered",
@@ -40,17 +41,20 @@ export async function load(id, { now }) {
   }
 }
 
+export { withChosenSpan as whilePaused } from "../history/card.js";
+
 export const title = ({ alert }) => `${alert.name}: ${alert.service_name}`;
 
 export function draw(detail) {
   const { alert, standing, service, history } = detail;
   const link = service && comparisonLink(alert, service);
+  const cards = [regressedSourcesCard(alert), changesCard(alert)].filter(Boolean);
   return [
     headline(alert, standing, link),
     standing.silence && silenceCard(standing.silence),
     estimateNote(alert.evidence.estimated),
     alert.service_id && evidence(alert, standing),
-    changesCard(alert),
+    cards.length > 0 && h("div.columns", { key: "what" }, cards),
     diagnosisCards(alert.diagnosis, {
       culprit: alert.evidence.culprit ?? undefined,
       aside: link && h("a", { href: `${link}#stacks` }, "Stacks and system calls"),

@@ -1,6 +1,6 @@
 // The host at a glance: open alerts, totals, opportunities and the live table.
 
-import { serviceLink } from "../address.js";
+import { option, serviceLink } from "../address.js";
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { feed } from "../feed.js";
@@ -9,11 +9,18 @@ import { alertCard } from "../parts/alert-card.js";
 import { card, dotted, tile, tiles } from "../parts/blocks.js";
 import { pageQuery, processTable } from "../parts/process-table.js";
 import { ratioTile } from "../parts/ratio.js";
+import { inOrder } from "../parts/row-order.js";
 import { failingReceivers, warning } from "../parts/warnings.js";
 
 const KEYS = { "j k": "move", "/": "filter", p: "pause", t: "theme", "1 2 3 4": "views" };
 
-export const load = () => get(`overview?${pageQuery()}`);
+const unsorted = () => String(pageQuery({ sort: null }));
+
+export const load = async () => ({ rows: unsorted(), ...(await get(`overview?${pageQuery()}`)) });
+
+/** Another order needs no new figures. Other rows do. */
+export const whilePaused = (overview) =>
+  overview.rows === unsorted() && inOrder(overview, option("sort") ?? "");
 
 export function title({ page }) {
   return page.open_alerts ? plural(page.open_alerts, "open alert") : "Overview";

@@ -60,11 +60,16 @@ export function draw(report) {
           ]
         : nothing("Nothing to fix was found."),
     ),
-    fixCard("Unavoidable", ["Would save", "What", "Why it cannot be avoided"], report.unavoidable),
-    fixCard("Fixed", ["Saved", "What", "Fixed"], report.fixed),
+    fixCard(
+      "Unavoidable",
+      ["Would save", "What", "Why it cannot be avoided"],
+      report.unavoidable,
+      span,
+    ),
+    fixCard("Fixed", ["Saved", "What", "Fixed"], report.fixed, span),
     card(
       "Services",
-      {},
+      { note: span },
       services.length
         ? [
             h("p", `Copying took an estimated ${format.cpuTime(report.copy_cpu_seconds)} of CPU.`),
@@ -97,8 +102,8 @@ function figures({ service, copy_cpu_seconds: copying, cpu_seconds: all, bytes, 
   ];
 }
 
-function fixCard(title, headings, fixes) {
-  return fixes.length > 0 && card(title, {}, table(headings, fixes.map(fixRow)));
+function fixCard(title, headings, fixes, note) {
+  return fixes.length > 0 && card(title, { note }, table(headings, fixes.map(fixRow)));
 }
 
 function fixRow(fix) {

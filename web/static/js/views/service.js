@@ -29,6 +29,8 @@ export async function load(name, { now }) {
   return { service, history: await loadHistory(service.id, now, rangeOver(now - since + 30)) };
 }
 
+export { withChosenSpan as whilePaused } from "../history/card.js";
+
 export const title = ({ service }) => service.name;
 
 export function draw({ service, history }) {
@@ -65,18 +67,21 @@ export function draw({ service, history }) {
 function compared(service, worst) {
   const pair = chosenPair(service, worst);
   if (pair.missing.length) return comparisonCard(service, pair);
-  const { after } = pair;
+  const { before, after } = pair;
   // An alert's diagnosis had the healthy run to compare with. One that runs may have changed.
-  const diagnosisOf = ({ id, live, diagnosis }) =>
-    (!live && service.alerts.find((a) => (a.running_id ?? a.deployment_id) === id)?.diagnosis) ||
-    diagnosis;
+  const diagnosisOf = ({ id, live, diagnosis }) => {
+    const alert = service.alerts.find((each) => (each.running_id ?? each.deployment_id) === id);
+    return live && copies({ diagnosis }) ? diagnosis : (alert?.diagnosis ?? diagnosis);
+  };
   const diagnosis = diagnosisOf(after);
-  const name = format.deploymentName(after);
+  const isTold = after === worst && diagnosis === worst.diagnosis;
+  const about = format.deploymentName(after);
+  const sides = [...new Set([before, after])];
   return [
     comparisonCard(service, pair),
-    after !== worst && copies({ diagnosis }) && diagnosisCards(diagnosis, { about: name }),
+    !isTold && copies({ diagnosis }) && diagnosisCards(diagnosis, { about }),
     flameCard(pair, diagnosisOf),
-    h("div.columns", { key: "calls" }, syscallCard(after), chunkCard(after)),
+    h("div.columns", { key: "calls" }, syscallCard(sides), chunkCard(sides)),
   ];
 }
 
