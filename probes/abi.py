@@ -146,7 +146,6 @@ class Flat(IntEnum):
     CONNECTIONS = 5
     TAILS = 6
     ORIGINS = 7
-    STOPWATCHES = 8
 
 
 class Place(IntFlag):
@@ -226,13 +225,15 @@ COUNTED_SYSCALLS = [name for name, how in SYSCALLS.items() if how.role <= Role.F
 COUNTED_CALLS = [*COUNTED_SYSCALLS, "io_uring_read", "io_uring_write", "io_uring_splice"]
 
 CGROUP_PATH_BYTES = 256
-RUN_COUNTS = 16  # of each CPU: one for each Guard, and enough more to fill any cache line
+CPU_WORDS = 16  # of a struct cpu, which fills any cache line
 ACCOUNTS = 4096  # of shares: users, and last everyone
 SLOT_MASK = (1 << 20) - 1  # of a serial
 CAST_PLACEHOLDER = 0x7CA57  # no helper has this number
+RARE_MARK = 0x7A4E7A4E  # a rare block loads this number; see layout.py
 # What the programs no longer reach is left this long before it is freed. One runs for microseconds.
 GRACE_SECONDS = 0.5
 TIMED_ONE_IN = 256  # of the programs' runs
+HEED_AT_FIRST = 1 << 16  # short calls of a process whose buffers are matched; see chatter.bpf.c
 STARTING_SECONDS = 120  # after which a process has settled, even if it serves nothing
 JIFFY_NS = round(time.clock_getres(6) * 1e9)  # that of CLOCK_MONOTONIC_COARSE
 
@@ -276,10 +277,12 @@ def constants(limits: Limits) -> dict[str, int]:
         "SLOT_MASK": SLOT_MASK,
         "ACCOUNTS": ACCOUNTS,
         "POOLS": len(Pool),
-        "RUN_COUNTS": RUN_COUNTS,
+        "CPU_WORDS": CPU_WORDS,
+        "GUARDS": len(Guard),
         "CPUS": 1 << (os.sysconf("SC_NPROCESSORS_CONF") - 1).bit_length(),
         "SEQUELS": len(Sequel),
         "CAST_PLACEHOLDER": CAST_PLACEHOLDER,
+        "RARE_MARK": RARE_MARK,
         "CALL_FIELDS": len(Call),
         "TICK_USES": len(Ticks),
         "JIFFY_NS": JIFFY_NS,
@@ -295,6 +298,7 @@ def constants(limits: Limits) -> dict[str, int]:
         "RUN_BITS": 13,
         "TAIL_BITS": 17,
         "SCRAP_BYTES": 64,  # a read that asks for less writes to no map
+        "HEED_AT_FIRST": HEED_AT_FIRST,
         "PIECE_BYTES": 1 << 10,  # the least that counts as a piece of a larger buffer
         "BULK_BYTES": 4 << 10,
         "LARGE_WRITE_BYTES": 16 << 10,

@@ -13,6 +13,7 @@ from fastpath.probes import abi, btf
 from fastpath.probes.architectures import this_architecture
 from fastpath.probes.errors import ProbeError
 from fastpath.probes.features import Features
+from fastpath.probes.layout import straighten
 from fastpath.probes.library import load_bcc
 from fastpath.probes.programs import bind_casts, bind_values, swap_maps
 from fastpath.probes.scope import Scope
@@ -21,13 +22,14 @@ _SOURCES = Path(__file__).with_name("bpf")
 # BCC rewrites map calls in its main file only, so the parts are joined instead of included.
 _BODY = (
     *("maps", "loads", "shares", "sockets", "descriptors", "tls", "scope", "processes", "timing"),
-    *("buffers", "runs", "callers", "ticks", "stacks", "spans", "origins", "offers", "tallies"),
-    *("pipes", "accounting", "sandboxes", "syscalls", "names", "mappings", "sources"),
+    *("buffers", "runs", "callers", "ticks", "stacks", "spans", "chatter", "origins", "offers"),
+    *("tallies", "pipes", "accounting", "sandboxes", "syscalls", "names", "mappings", "sources"),
     *("addresses", "walks", "snapshots", "start_files"),
 )
 # io_uring has its own copy of each sequel, on its own maps, since it may interrupt the other.
 _RING_COPIES = {"on_ring_spans": "on_more_spans", "on_ring_sample": "on_sample"}
 _RING_MAPS = (b"sequels", b"unfinished", b"offer_rooms", b"naming_rooms")
+_HOT = ("on_sys_exit", "on_return", "on_any_return")
 _FLAGS = (
     "-fno-strict-aliasing",  # like the kernel, the sources read through pointers of other types
     "-g0",  # this and the next halve the time to compile
@@ -51,7 +53,9 @@ class Build:
             return swap_maps(self.code(_RING_COPIES[function]), swaps)
         flat = {int(name): self.module[name.name.lower().encode()].map_fd for name in abi.Flat}
         code = bind_values(bytes(self.module.dump_func(function.encode())), flat)
-        return bind_casts(code, self.features.cast) if self.features.cast else code
+        if not self.features.cast:
+            return code
+        return bind_casts(straighten(code) if function in _HOT else code, self.features.cast)
 
 
 def compile_probes(

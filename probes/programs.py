@@ -17,13 +17,13 @@ _LINK_CREATE, _ITER_CREATE = 28, 33
 _PROG_ARRAY = 3
 _ON_RETURN = 1
 _LOG_BYTES = 1 << 20
-_INSTRUCTION = struct.Struct("<BBhi")  # operation, registers, offset and operand
+INSTRUCTION = struct.Struct("<BBhi")  # operation, registers, offset and operand
 _CALL, _KERNEL_FUNCTION = 0x85, 2 << 4
-_LOAD_WIDE, _MAP_DESCRIPTOR, _MAP_VALUE = 0x18, 1, 2
+LOAD_WIDE, _MAP_DESCRIPTOR, _MAP_VALUE = 0x18, 1, 2
 _SEE_DOCTOR = "`fastpath doctor` checks lockdown and the rest."
 _libc = ctypes.CDLL(None, use_errno=True)
 
-RETURN_ZERO = _INSTRUCTION.pack(0xB7, 0, 0, 0) + _INSTRUCTION.pack(0x95, 0, 0, 0)
+RETURN_ZERO = INSTRUCTION.pack(0xB7, 0, 0, 0) + INSTRUCTION.pack(0x95, 0, 0, 0)
 
 
 class ProgramType(Enum):
@@ -83,8 +83,8 @@ def bind_casts(code: bytes, function: int) -> bytes:
     """Turn each call of the placeholder into a call of the kernel function with that BTF id."""
     call = (_CALL, _KERNEL_FUNCTION, 0, function)
     return b"".join(
-        _INSTRUCTION.pack(*(call if fields == (_CALL, 0, 0, CAST_PLACEHOLDER) else fields))
-        for fields in _INSTRUCTION.iter_unpack(code)
+        INSTRUCTION.pack(*(call if fields == (_CALL, 0, 0, CAST_PLACEHOLDER) else fields))
+        for fields in INSTRUCTION.iter_unpack(code)
     )
 
 
@@ -100,17 +100,17 @@ def swap_maps(code: bytes, descriptors: dict[int, int]) -> bytes:
 
 def _swap(code: bytes, kind: int, descriptors: dict[int, int]) -> bytes:
     return b"".join(
-        _INSTRUCTION.pack(operation, registers, offset, descriptors.get(operand, operand))
-        if operation == _LOAD_WIDE and registers >> 4 == kind
-        else _INSTRUCTION.pack(operation, registers, offset, operand)
-        for operation, registers, offset, operand in _INSTRUCTION.iter_unpack(code)
+        INSTRUCTION.pack(operation, registers, offset, descriptors.get(operand, operand))
+        if operation == LOAD_WIDE and registers >> 4 == kind
+        else INSTRUCTION.pack(operation, registers, offset, operand)
+        for operation, registers, offset, operand in INSTRUCTION.iter_unpack(code)
     )
 
 
 def load(name: str, code: bytes, kind: ProgramType, target: int = 0) -> int:
     """Returns the program's descriptor. The `target`, for a type that has one, is a BTF id."""
     # The kernel lends its tracing helpers only to programs that declare this, as BCC's all do.
-    request = _Load(kind.number, len(code) // _INSTRUCTION.size, code, b"GPL")
+    request = _Load(kind.number, len(code) // INSTRUCTION.size, code, b"GPL")
     request.name, request.attach_type, request.target = name.encode()[:15], kind.attachment, target
     if (fd := bpf(_PROG_LOAD, request)) >= 0:
         return fd

@@ -113,7 +113,10 @@ static __always_inline bool begin(struct caller *caller, struct call *call, u64 
 		call->bytes = result - copied;
 		return true;
 	}
-	find_spans(call, result);
+	if (likely(call->skimmed = skims(caller->process, call, result)))
+		call->bytes = result;
+	else
+		find_spans(call, result);
 	return true;
 }
 

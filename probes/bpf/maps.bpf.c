@@ -28,6 +28,12 @@ struct process {
 	u64 key;    /* in `slots` */
 	u64 cpu_ns; /* set when it ends */
 
+	/* Every call reads these, so they are beside `tgid` and `serial`. */
+	u32 heed;  /* see chatter.bpf.c */
+	u32 phase; /* PHASE_* */
+	u64 last_bulk_inode;
+	u64 read_weight; /* of the stack that the next read is to give */
+
 	u64 serial;	       /* never reused, unlike a PID; its low bits are the record's slot */
 	u64 image;	       /* shared by forks, different after each exec */
 	u64 started_ns;	       /* CLOCK_BOOTTIME */
@@ -50,8 +56,7 @@ struct process {
 	u32 sources; /* and how many */
 
 	/* The state of noting the files that it reads as it starts or reloads. */
-	u8 phase; /* PHASE_* */
-	bool has_old_file;
+	u32 has_old_file;
 	u32 files;
 	u64 start_ns;
 	u64 last_file;
@@ -62,7 +67,6 @@ struct process {
 
 	/* Evidence of rebuffering across threads: how often a write followed a bulk read. */
 	u64 turns;
-	u64 last_bulk_inode;
 
 	/* The latest bulk read: its struct end, its thread's identity, and the reading. */
 	u64 bulk_source[2];
@@ -71,7 +75,6 @@ struct process {
 
 	/* The state of stack sampling. */
 	struct sampler samplers[PATHS];
-	u64 read_weight;
 	u64 read_address;
 	u64 read_flow; /* the second word of its tally_key */
 	u64 read_fd;
@@ -252,12 +255,12 @@ BPF_TABLE("lru_hash", u64, u32, cgroup_verdicts, 4096);
 #define add(counter, amount) __sync_fetch_and_add(&(counter), amount)
 #define greater(a, b)	     ((a) > (b) ? (a) : (b))
 
-/*
- * BCC's optimiser ignores __builtin_expect. But it moves a block that calls a cold function out of
- * the way, and this function is no instruction at all.
- */
-__attribute__((cold)) void rarely(void) asm("llvm.sideeffect");
-
+/* layout.py moves a block that loads this number out of the way. Old verifiers get no such code. */
+#ifdef DIRECT_LOADS
+#define rarely() bpf_pseudo_fd(0, RARE_MARK)
+#else
+#define rarely() (void)0
+#endif
 #define likely(condition)   ((condition) || (rarely(), false))
 #define unlikely(condition) ((condition) && (rarely(), true))
 
@@ -301,16 +304,23 @@ static __always_inline struct syscall *syscall_of(u32 number)
 	return likely(number < SYSCALL_NUMBERS) ? entry_at(syscalls, FLAT_SYSCALLS, number) : NULL;
 }
 
-/* The kernel counts the runs that it skips. These are the others, so that a share can be given. */
+/* What every run writes, in one line. */
 struct cpu {
-	u64 runs[RUN_COUNTS]; /* by GUARD_* */
-};
+	u64 runs[GUARDS]; /* the kernel counts only those that it skips */
+	s64 countdown;	  /* to the next run that is timed */
+	u64 began_ns;
+} __attribute__((aligned(CPU_WORDS * 8)));
 
 FLAT_ARRAY(cpus, struct cpu, CPUS);
+
+static __always_inline struct cpu *this_cpu(void)
+{
+	return entry_at(cpus, FLAT_CPUS, bpf_get_smp_processor_id());
+}
 
 static __always_inline void count_run(u32 guard)
 {
 #if PREEMPTIBLE
-	entry_at(cpus, FLAT_CPUS, bpf_get_smp_processor_id())->runs[guard]++;
+	this_cpu()->runs[guard]++;
 #endif
 }

@@ -153,7 +153,7 @@ static __always_inline void note_origin(u64 file, struct end *source)
 	bool lasting = false;
 	u64 sk;
 
-	if (!has_origin(source))
+	if (likely(!has_origin(source)))
 		return;
 	if (source->kind == KIND_FILE) {
 		locate_file(file + file__f_path, &found);

@@ -134,6 +134,7 @@ static __always_inline bool enrol(u64 task, u32 tgid, u64 key)
 
 	process->key = key;
 	process->pid = pid;
+	process->heed = HEED_AT_FIRST;
 	introduce(process, task);
 	enter_phase(process, PHASE_STARTING);
 	process->state = STATE_LIVE;

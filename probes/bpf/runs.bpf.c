@@ -130,7 +130,7 @@ static __always_inline bool feed(struct run *run, struct end *target, u64 bytes)
 /* Returns what was read of the very source that a fast call then sent, after a header at most. */
 static __always_inline u64 read_and_sent(struct run *run, struct end *source)
 {
-	if (run->source.inode != source->inode)
+	if (likely(run->source.inode != source->inode))
 		return 0;
 	run->source.inode = run->total = 0;
 	return run->written < PIECE_BYTES ? run->unclaimed : 0;

@@ -155,8 +155,10 @@ static __always_inline void sample_source(struct caller *caller, struct offer *o
 	if (!tally || !naming)
 		return;
 	if (is_due(tally, offer->after)) {
-		if (tally->reading != reading)
+		if (tally->reading != reading) {
 			begin_reading(tally, offer, reading);
+			heed(caller->process, HEED_AFTER_READ);
+		}
 		weight = close_stratum(tally, offer, the_board()->strata);
 	} else if (!offer->ticks) {
 		return;

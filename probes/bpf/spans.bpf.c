@@ -31,6 +31,7 @@ struct call {
 	u32 copied; /* of a splice's bytes, those that the process had written to the pipe */
 	u8 role, shape, slot;
 	bool peeked;	/* its bytes will be read again, or may never have been copied */
+	bool skimmed;	/* its buffers were not looked at */
 	struct end end; /* what it read or wrote */
 	struct bounce bounce;
 	struct pick pick;

@@ -78,7 +78,9 @@ static __always_inline void account_as(u8 role, struct caller *caller, struct ca
 	call->role = role;
 	if (!begin(caller, call, result))
 		return;
-	if (role != ROLE_FAST && likely(call->spans_left))
+	if (BY_ROLE && role != ROLE_FAST && likely(call->skimmed))
+		return finish(caller, call);
+	if (role != ROLE_FAST && call->spans_left)
 		account_span(caller, call);
 	if (role != ROLE_FAST && unlikely(call->spans_left)) {
 		if (BY_ROLE)
@@ -97,7 +99,10 @@ static __always_inline void account_call(struct caller *caller, struct call *cal
 	if (unlikely(call->role == ROLE_OPTION && !file))
 		return; /* it failed, so nothing is lost */
 	describe(file, &call->end);
-	if (unlikely(call->role > ROLE_OPTION))
+	/* Only now, since an atomic addition would keep the loads above from overlapping. */
+	if (likely(call->role <= ROLE_FAST))
+		count_call(caller->process, call, result);
+	else if (call->role > ROLE_OPTION)
 		recast(call, file);
 
 	if (call->role == ROLE_READ) {
@@ -176,10 +181,10 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 		.slot = how->slot,
 	};
 
-	if (likely(role <= ROLE_FAST))
-		count_call(caller.process, call, result);
 	if (result > 0 || role == ROLE_OPTION)
 		account_call(&caller, call, how, result);
+	else if (role <= ROLE_FAST)
+		count_call(caller.process, call, result);
 	touch(caller.process);
 
 	bool reads_new_file = unlikely(caller.process->phase != PHASE_SETTLED) && result > 0 &&

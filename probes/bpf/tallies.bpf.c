@@ -113,6 +113,7 @@ static __always_inline void count_bounce(struct caller *caller, struct call *cal
 	if (!(tally = tally_for(caller, &key)))
 		return;
 
+	heed(process, HEED_AFTER_COPY);
 	before = weight_of(tally, key.path);
 	vote(tally, bounce->chunk);
 	tally->tls_error = call->end.tls_error;
@@ -140,14 +141,15 @@ static __always_inline u64 classify(struct caller *caller, struct call *call, u6
 		set_source(key, &call->bounce.source, &call->end);
 		return read_and_sent(run, &call->bounce.source);
 	}
-	if (bytes && feed(run, &call->end, bytes)) {
+	if (bytes && unlikely(feed(run, &call->end, bytes))) {
 		key->path = PATH_REBUFFERED;
 		set_source(key, &run->source, &call->end);
 		run->unclaimed = 0;
 		return read;
 	}
 	key->path = bytes >= LARGE_WRITE_BYTES ? PATH_LARGE : PATH_UNMATCHED;
-	if (bytes && process->last_bulk_inode && process->last_bulk_inode != call->end.inode)
+	if (bytes && unlikely(process->last_bulk_inode) &&
+	    process->last_bulk_inode != call->end.inode)
 		add(process->turns, 1);
 	return 0;
 }
@@ -175,7 +177,10 @@ static __always_inline void count_rest(struct caller *caller, struct call *call,
 				&call->end);
 	if (call->role != ROLE_FAST)
 		source = *read_from;
-	offer_sample(caller, &key, tally, before, source, call->pick.address, ticks);
+	if (call->role == ROLE_FAST || !call->skimmed)
+		offer_sample(caller, &key, tally, before, source, call->pick.address, ticks);
+	else if (unlikely(is_due(tally, before + bytes)))
+		heed(caller->process, HEED_FOR_SAMPLE); /* the next one stands in */
 	if (key.path == PATH_UNMATCHED || (key.path == PATH_LARGE && !key.port))
 		return;
 	weight = sample_write(caller, &key, key.path == PATH_REBUFFERED ? greater(read, 1) : bytes);

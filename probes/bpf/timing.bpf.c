@@ -5,11 +5,6 @@
 
 #define LONGEST_RUN_NS 5000 /* beyond this it was interrupted */
 
-struct stopwatch {
-	s32 countdown;
-	u64 began_ns;
-} __attribute__((aligned(128)));
-
 struct run_time {
 	u64 runs;
 	u64 ns;
@@ -17,21 +12,15 @@ struct run_time {
 	u64 watched;
 };
 
-FLAT_ARRAY(stopwatches, struct stopwatch, CPUS);
 BPF_HASH(run_times, u32, struct run_time, MAX_TIMED); /* by PID */
-
-static __always_inline struct stopwatch *the_stopwatch(void)
-{
-	return entry_at(stopwatches, FLAT_STOPWATCHES, bpf_get_smp_processor_id());
-}
 
 /* A run that ends in a sample's sequel never stops the watch, and the next is timed instead. */
 static __always_inline void start_timing(void)
 {
-	struct stopwatch *watch = the_stopwatch();
+	struct cpu *cpu = this_cpu();
 
-	if (unlikely(--watch->countdown < 0))
-		watch->began_ns = bpf_ktime_get_ns();
+	if (unlikely(--cpu->countdown < 0))
+		cpu->began_ns = bpf_ktime_get_ns();
 }
 
 static __always_inline void charge_run(u64 task, u64 ns)
@@ -54,15 +43,15 @@ static __always_inline void charge_run(u64 task, u64 ns)
 
 static __always_inline void stop_timing(void)
 {
-	struct stopwatch *watch = the_stopwatch();
+	struct cpu *cpu = this_cpu();
 
-	if (likely(watch->countdown >= 0))
+	if (likely(cpu->countdown >= 0))
 		return;
 
 	u64 ended = bpf_ktime_get_ns(), clock_ns = bpf_ktime_get_ns() - ended;
-	s64 ns = ended - watch->began_ns - clock_ns;
+	s64 ns = ended - cpu->began_ns - clock_ns;
 
 	/* At random, so that no loop keeps step with it. */
-	watch->countdown = bpf_get_prandom_u32() % (2 * TIMED_ONE_IN - 1);
+	cpu->countdown = bpf_get_prandom_u32() % (2 * TIMED_ONE_IN - 1);
 	charge_run(bpf_get_current_task(), ns > LONGEST_RUN_NS ? LONGEST_RUN_NS : greater(ns, 0));
 }

@@ -70,7 +70,7 @@ static __always_inline void note_tls_read(struct end *source, u64 asked, u64 byt
 		known->stage++;
 	else if (known->stage == UNASKED && asked == OPENSSL_READ)
 		known->stage = GREETED;
-	if (ends_handshake(known->reads))
+	if (unlikely(ends_handshake(known->reads)))
 		known->stage = FINISHED;
 }
 
@@ -90,7 +90,7 @@ static __always_inline void weigh_write(struct connection *known, u64 bytes)
 	else if (known->stage == GREETED || known->stage >= FINISHED)
 		known->stage++;
 
-	if (is_full_records(bytes))
+	if (unlikely(is_full_records(bytes)))
 		known->records += RECORD_WEIGHT;
 	else if (known->records && bytes >= PIECE_BYTES)
 		known->records--;
@@ -112,7 +112,7 @@ static __always_inline void note_tls_write(struct end *target, u64 made, bool fa
 	known = connection_of(target);
 	if (!known->tls) {
 		/* No handshake starts like this, so it was over when the kernel was asked. */
-		if (known->tls_error &&
+		if (unlikely(known->tls_error) &&
 		    (known->stage == ASKED || (fast && known->stage == GREETED)))
 			known->tls = TLS_REFUSED;
 		else if (made)

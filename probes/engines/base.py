@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fastpath.probes import programs
-from fastpath.probes.abi import RUN_COUNTS, SYSCALLS, Guard, Role, Sequel
+from fastpath.probes.abi import CPU_WORDS, SYSCALLS, Guard, Role, Sequel
 from fastpath.probes.architectures import SYSCALL_NUMBERS, this_architecture
 from fastpath.probes.btf import Types
 from fastpath.probes.compiler import Build
@@ -103,7 +103,7 @@ class Engine:
         for function, guard in self._guards.items():
             functions.setdefault(guard, []).append(function)
         return [
-            Runs(sum(done[guard::RUN_COUNTS]), self._sum("recursion_misses", names))
+            Runs(sum(done[guard::CPU_WORDS]), self._sum("recursion_misses", names))
             for guard, names in functions.items()
         ]
 
