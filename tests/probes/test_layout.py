@@ -28,9 +28,9 @@ def trace(code, value):
         if operation in (ADD, CALL):
             value = (value + operand) % 8
             done.append(operand)
-        elif operation == GOTO:
-            at += offset
-        elif operation != LOAD_WIDE and getattr(operator, TESTS[operation & 0xF0])(value, operand):
+        elif operation == GOTO or (
+            operation != LOAD_WIDE and getattr(operator, TESTS[operation & 0xF0])(value, operand)
+        ):
             at += offset
     return done
 

@@ -125,6 +125,7 @@ def test_frequent_readings_each_have_samples_that_add_up_to_the_true_shares(
 
 
 def test_a_busy_tally_takes_few_samples(probes, run, tmp_path):
+    time.sleep(0.5)  # or the reading has two strata, and the last may be half of all the weight
     probes.read()
     run(sourcing(tmp_path, "rhythm"))
     (tally,) = [t for a in probes.read().activities for t in a.tallies if t.path == Path.FAST]
@@ -209,6 +210,7 @@ def test_nginx(directives, path, serve, site, ledger):
     port = serve(*nginx(directives))
     for _ in range(5):
         visit(port, 4)
+        time.sleep(0.5)  # the samples that a reading may take go with its length
         found = sources(ledger, path, "nginx")
     true = {"images/*.gif": 0.6, "docs/2026/*.html": 0.3, "docs/2026/*.js": 0.1}
     assert shares(found) == pytest.approx({f"{site}/{n}": s for n, s in true.items()}, abs=0.2)
