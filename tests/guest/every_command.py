@@ -32,7 +32,13 @@ def daemon(folder, work, server):
         wait_for(lambda: monitor.client.service("files").baselines, "a baseline", PATIENCE, 2)
         server.deploy("wrapped")
         monitor.wait_for_alert("files", timeout=PATIENCE)
-        return monitor.alerts("files")
+
+        def culprit():
+            """From the API: an emulated symbol worker can be too slow for the notification."""
+            return monitor.client.alerts(service="files")[0].evidence.culprit
+
+        wrapper = wait_for(culprit, "the culprit", PATIENCE / 5, 2).wrapper
+        return {"alerts": monitor.alerts("files"), "wrapper": wrapper}
 
 
 def main(folder, copier, *commands):

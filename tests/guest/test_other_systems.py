@@ -54,11 +54,11 @@ def assert_exact(seen, ways=DELIVERED):
     assert seen["stacks"] == {way: [functions] for way, functions in CALLERS.items()}
 
 
-def assert_one_alert(alerts):
-    (alert,) = alerts
+def assert_one_alert(seen):
+    (alert,) = seen["alerts"]
     assert alert["labels"]["alertname"] == "BounceRegression"
     assert (alert["evidence"]["ratio_before"], alert["evidence"]["ratio_now"]) == (1, 0)
-    assert alert["evidence"]["culprit"]["wrapper"] == WRAPPER
+    assert seen["wrapper"] == WRAPPER
 
 
 def assert_commands_worked(seen):

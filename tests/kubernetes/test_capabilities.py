@@ -89,8 +89,8 @@ def test_the_oldest_and_the_newest_kernel_need_no_more(tmp_path, series, engine)
     done = in_guest(series, tmp_path, None, *script, "daemon")
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "engine").read_text() == engine
-    (alert,) = json.loads((tmp_path / "daemon.json").read_text())
-    assert alert["evidence"]["culprit"]["wrapper"] == "main.(*countingReader).Read"
+    seen = json.loads((tmp_path / "daemon.json").read_text())
+    assert (len(seen["alerts"]), seen["wrapper"]) == (1, "main.(*countingReader).Read")
 
 
 @pytest.mark.guest
