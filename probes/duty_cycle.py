@@ -1,4 +1,4 @@
-"""Keeps the probes attached for a share of the time, in windows that come at random."""
+"""Has the probes watch for a share of the time, in windows that come at random."""
 
 import random
 import threading
@@ -15,16 +15,16 @@ _LONGEST_GAP = 0.75  # so that every reading has a window
 class DutyCycle:
     """It has a thread only while the share is below 1."""
 
-    def __init__(self, attach: Callable[[], None], detach: Callable[[], None]) -> None:
-        self._attach, self._detach = attach, detach
+    def __init__(self, set_gap: Callable[[bool], None]) -> None:
+        self._set_gap = set_gap
         self._share = 1.0
         self._thread: threading.Thread | None = None
         self._stopping = threading.Event()
         self._failure: ProbeError | None = None
         self._lock = threading.Lock()  # of the times below
         self._taken_at = time.monotonic()
-        self._detached_at: float | None = None
-        self._detached_seconds = 0.0
+        self._gap_began: float | None = None
+        self._gap_seconds = 0.0
 
     def set_share(self, share: float) -> None:
         self._share = max(share, LEAST_SHARE)
@@ -41,14 +41,14 @@ class DutyCycle:
             raise self._failure
         with self._lock:
             now = time.monotonic()
-            detached, elapsed = self._detached_seconds, now - self._taken_at
-            if self._detached_at is not None:
-                detached, self._detached_at = detached + now - self._detached_at, now
-            self._taken_at, self._detached_seconds = now, 0.0
-        return max(1 - detached / elapsed, LEAST_SHARE / 4) if detached else 1.0
+            gaps, elapsed = self._gap_seconds, now - self._taken_at
+            if self._gap_began is not None:
+                gaps, self._gap_began = gaps + now - self._gap_began, now
+            self._taken_at, self._gap_seconds = now, 0.0
+        return max(1 - gaps / elapsed, LEAST_SHARE / 4) if gaps else 1.0
 
     def close(self) -> None:
-        """Leaves the probes attached."""
+        """Leaves the probes watching."""
         if self._thread:
             self._stopping.set()
             self._thread.join()
@@ -69,12 +69,12 @@ class DutyCycle:
     def _rest(self, seconds: float) -> float:
         """Returns when it ended."""
         with self._lock:
-            self._detached_at = time.monotonic()
-        self._detach()
+            self._gap_began = time.monotonic()
+        self._set_gap(True)
         self._stopping.wait(seconds)
-        self._attach()
+        self._set_gap(False)
         with self._lock:
             now = time.monotonic()
-            self._detached_seconds += now - self._detached_at
-            self._detached_at = None
+            self._gap_seconds += now - self._gap_began
+            self._gap_began = None
         return now

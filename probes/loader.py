@@ -107,14 +107,9 @@ class Probes:
         """What the probes took from each process, since the last call."""
         return self._run_times.read()
 
-    @property
-    def can_sample(self) -> bool:
-        """A return probe misses the calls that began in a gap, and is too slow to detach."""
-        return self._engine.sees_earlier_calls
-
     def sample(self, share: float) -> None:
         """From now on, see calls for this share of the time. Forks and execs are always seen."""
-        self._duty_cycle.set_share(share if self.can_sample else 1)
+        self._duty_cycle.set_share(share)
 
     def note_files_since(self, time: float | None) -> None:
         """Report the files changed after this Unix time that programs start with, or none."""
@@ -207,10 +202,18 @@ class Probes:
                 self.rejections.append(error.cause)
         return self._attach(name, types, plain)
 
+    def _set_gap(self, begins: bool) -> None:
+        if not self._engine.detaches_quickly:
+            self._reader.note_gap(begins)  # its programs then return at once
+        elif begins:
+            self.pause()
+        else:
+            self.resume()
+
     def _attach_timed(self) -> float:
         """Returns the nanoseconds that the kernel spends on its way to a program."""
         added = []
-        for _ in range(_HOOK_TIMINGS if self.can_sample else 1):
+        for _ in range(_HOOK_TIMINGS if self._engine.detaches_quickly else 1):
             self._engine.leave_calls()
             before = time_ignored_call()
             self.resume()
@@ -233,8 +236,9 @@ class Probes:
             for pid in self.scope.pids:
                 self._filter.watch(pid)
             unseen = [] if self._engine.sees_earlier_calls else sends.under_way()
-            self._run_times = RunTimes(self._build.module, self._attach_timed())
-            self._duty_cycle, self._advances = DutyCycle(self.resume, self.pause), sends.advances
+            detaches = self._engine.detaches_quickly
+            self._run_times = RunTimes(self._build.module, self._attach_timed(), detaches)
+            self._duty_cycle, self._advances = DutyCycle(self._set_gap), sends.advances
             stack.callback(self._duty_cycle.close)
             self.clock.start()
             sends.advances.start_from(sends.under_way(), unseen)

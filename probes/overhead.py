@@ -20,14 +20,15 @@ class Overhead(NamedTuple):
     watched: bool  # it is in the scope, even if excluded
     seconds: float  # that the probes took since the last reading
     cpu_seconds: float | None  # its own, with those, since it was last timed
+    fixed_seconds: float = 0.0  # the part of `seconds` that no gap can save
 
 
 class RunTimes:
     """A call costs the program's run, which timing.bpf.c samples, and the kernel's way to it."""
 
-    def __init__(self, module: Any, hook_ns: float) -> None:
+    def __init__(self, module: Any, hook_ns: float, detaches: bool) -> None:
         self._table = Table(module, "run_times")
-        self._hook_ns = hook_ns
+        self._hook_ns, self._detaches = hook_ns, detaches
         self._clocks: dict[int, int | None] = {}
         self._older_clocks: dict[int, int | None] = {}
         self._readings = 0
@@ -39,9 +40,11 @@ class RunTimes:
         return [self._overhead(*entry) for entry in zip(*self._table.drain(), strict=True)]
 
     def _overhead(self, pid: int, timed: Any) -> Overhead:
-        seconds = TIMED_ONE_IN * (timed.ns + timed.runs * self._hook_ns) / 1e9
+        hooks = TIMED_ONE_IN * timed.runs * self._hook_ns / 1e9
+        seconds = hooks + TIMED_ONE_IN * timed.ns / 1e9
+        fixed = 0.0 if self._detaches else hooks
         name = timed.comm.decode(errors="replace")
-        return Overhead(pid, name, bool(timed.watched), seconds, self._spent(pid))
+        return Overhead(pid, name, bool(timed.watched), seconds, self._spent(pid), fixed)
 
     def _spent(self, pid: int) -> float | None:
         before = self._clocks.get(pid) or self._older_clocks.get(pid)

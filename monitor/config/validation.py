@@ -191,11 +191,6 @@ def overall_mistakes(settings: Settings) -> Iterator[SettingError]:
     ):
         if count > limit:
             yield SettingError(f"there are more than {limit} {what}", "remove some.")
-    if settings.max_overhead and settings.engine not in ("auto", "tracepoint"):
-        yield SettingError(
-            f"max_overhead cannot work with the {settings.engine} engine, which is slow to detach",
-            'remove `engine`, or set it to "tracepoint".',
-        )
     if bool(settings.dashboard.tls_cert) != bool(settings.dashboard.tls_key):
         yield SettingError("dashboard.tls_cert and tls_key go together", "set both, or neither.")
     for name, count in Counter(settings.receiver_names).items():

@@ -1,6 +1,6 @@
 """What the probes cost each service, and for how much of the time they may watch. Pure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from heapq import nlargest
 from typing import NamedTuple
@@ -27,13 +27,15 @@ class _Bill:
 
     paid: float = 0.0
     added: float = 0.0
-    uncapped: float = 0.0  # what would have been added with no gaps
+    fixed: float = 0.0  # the part of that which no gap saves,
+    avoidable: float = 0.0  # and the rest, as it would have been with no gaps
     own: float = 0.0
 
     def fade(self) -> None:
         self.paid *= _MEMORY
         self.added *= _MEMORY
-        self.uncapped *= _MEMORY
+        self.fixed *= _MEMORY
+        self.avoidable *= _MEMORY
         self.own *= _MEMORY
 
 
@@ -67,28 +69,45 @@ class Budget:
             self._total += paid
             if cpu_seconds is not None:
                 bill.added += paid
-                bill.uncapped += paid / watched_share
+                bill.fixed += overhead.fixed_seconds
+                bill.avoidable += (paid - overhead.fixed_seconds) / watched_share
                 bill.own += max(cpu_seconds - paid, 0)
         self.share = self._affordable_share()
         self.cost = self._summary(watched_share)
 
     def warnings(self) -> list[str]:
-        if self.share > LEAST_SHARE * AIM or not self.cost or not self.cost.services:
-            return []
-        return [
-            f"max_overhead is not met, since the probes watch at least {LEAST_SHARE:.0%} of the "
-            "time; raise it, or exclude the program that pays most."
-        ]
+        limit, share = self.limit, max(self.share, LEAST_SHARE)
+        if limit and any(fixed > AIM * limit for fixed, _ in self._loads()):
+            return [
+                "max_overhead is not met, since this engine stays attached between its windows; "
+                "raise it, or use --engine tracepoint."
+            ]
+        if limit and any(fixed + share * rest > limit for fixed, rest in self._loads()):
+            return [
+                f"max_overhead is not met, since the probes watch at least {LEAST_SHARE:.0%} of "
+                "the time; raise it, or exclude the program that pays most."
+            ]
+        return []
+
+    def _loads(self) -> Iterator[tuple[float, float]]:
+        """For each payer, the overhead that stays in a gap, and the rest if there were none."""
+        for payer, bill in self._bills.items():
+            if payer:
+                own = max(bill.own, BUSY_CORES * self._seconds)
+                yield bill.fixed / own, bill.avoidable / own
 
     def _affordable_share(self) -> float:
         if not self.limit:
             return 1.0
-        least = BUSY_CORES * self._seconds
-        bills = (bill for payer, bill in self._bills.items() if payer)
-        worst = max((bill.uncapped / max(bill.own, least) for bill in bills), default=0.0)
+        aim = AIM * self.limit
         # Once in force it lasts down to the aim, so that it does not come and go.
-        tolerated = self.limit if self.share == 1 else AIM * self.limit
-        return 1.0 if worst <= tolerated else AIM * self.limit / worst
+        tolerated = self.limit if self.share == 1 else aim
+        shares = (
+            max(aim - fixed, self.limit - aim) / rest  # blindness would not meet it either
+            for fixed, rest in self._loads()
+            if rest and fixed + rest > tolerated
+        )
+        return min((1.0, *shares))
 
     def _summary(self, watched_share: float) -> ProbeCost:
         named = ((payer, bill) for payer, bill in self._bills.items() if payer)

@@ -52,7 +52,7 @@ class StatusTracker:
             self._partly_unseen = sum(bool(p.unseen) for p in inventory.processes.values())
             self._helper_bytes = sum(map(resident_bytes, self._watch.symbolizer.pids()))
             self._kernel_bytes = kernel_bytes()
-            self.warnings = self._watch.warnings() + self._cap_warnings()
+            self.warnings = self._watch.warnings() + self.budget.warnings()
         self._read_at = wall
 
     def check_blindness(self, status: Status) -> dict[str, str]:
@@ -127,8 +127,3 @@ class StatusTracker:
         if self._watch.watched_share < 1:
             self._exact_from = inventory.readings + WINDOW_READINGS
         probes.sample(self.budget.share)
-
-    def _cap_warnings(self) -> list[str]:
-        if self.budget.limit and not self._watch.probes.can_sample:
-            return ["max_overhead needs the tracepoint engine; restart the daemon to apply it."]
-        return self.budget.warnings()

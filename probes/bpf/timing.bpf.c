@@ -35,7 +35,8 @@ static __always_inline void charge_run(u64 task, u64 ns)
 	if (!time)
 		return drop(DROP_LOST_TIMINGS, 1);
 	add(time->runs, 1);
-	add(time->ns, ns);
+	add(time->ns,
+	    is_in_gap() ? 0 : ns); /* there it is next to nothing, and must not be scaled */
 	time->watched = in_scope(task, pid);
 	read_string(time->comm, sizeof(time->comm),
 		    follow(task, task_struct__group_leader) + task_struct__comm);

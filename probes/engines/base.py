@@ -46,6 +46,7 @@ class Engine:
 
     name: str
     sees_earlier_calls = False  # the return of one that began before it was attached
+    detaches_quickly = False  # and safely: others wait for grace periods, or patch trampolines
 
     def __init__(self, build: Build, types: Types) -> None:
         self._build = build

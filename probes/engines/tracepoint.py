@@ -13,6 +13,7 @@ class TracepointEngine(Engine):
     name = "tracepoint"
     tracepoint = "sys_exit"
     sees_earlier_calls = True
+    detaches_quickly = True
 
     def __init__(self, build: Build, types: Types) -> None:
         super().__init__(build, types)

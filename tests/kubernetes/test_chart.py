@@ -176,6 +176,13 @@ def test_tokens_stay_in_their_secret_and_tls_reaches_the_probes_and_prometheus(p
     assert (endpoint["scheme"], endpoint["tlsConfig"]["serverName"]) == ("https", "a.test")
 
 
+def test_the_probes_cost_can_be_capped(plane):
+    add_namespace(plane, "capped", "privileged")
+    plane.install("capped", IMAGE | {"exclude": ["cache/*", "etcd"], "maxOverhead": "2%"})
+    [container] = plane.get("daemonsets", "capped")[0]["spec"]["template"]["spec"]["containers"]
+    assert {"--exclude=cache/*", "--exclude=etcd", "--max-overhead=2%"} <= {*container["args"]}
+
+
 def test_each_node_can_have_an_address_for_its_links(plane):
     add_namespace(plane, "linked", "privileged")
     plane.install("linked", IMAGE | {"externalUrl": "https://$(NODE_NAME):9470", "hostPort": True})

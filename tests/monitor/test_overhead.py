@@ -61,6 +61,19 @@ def test_a_budget_that_cannot_be_met_is_said_to_be():
     assert "not met" in settle(capped(0.001), (Payer("cache"), 1, 0.2)).warnings()[0]
 
 
+@pytest.mark.parametrize(("hooks", "is_met"), [(0.01, True), (0.05, False)])
+def test_an_engine_that_stays_attached_saves_what_it_can(hooks, is_met):
+    budget = capped()
+    for _ in range(30):
+        paid = hooks + 0.06 * budget.share
+        budget.note(
+            [(Payer("cache"), Overhead(1, "", True, paid, 1 + paid, hooks))], 1, budget.share
+        )
+    assert budget.share > 3 * LEAST_SHARE
+    assert (budget.cost.services[0].overhead < 0.02) == is_met
+    assert ["--engine tracepoint" in each for each in budget.warnings()] == [True] * (not is_met)
+
+
 def account(accounting, share, *tallies, **counts):
     activity = Activity(TASK, tallies=list(tallies), **counts)
     return accounting.account(Reading(0, [activity], watched_share=share)).accounts[0]

@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +23,13 @@ os.ftruncate(file, 1 << 20)
 for step in ["", *sys.argv[1:]]:
     exec(step)
     os.kill(os.getpid(), signal.SIGSTOP)
+"""
+PACED = """
+import os, time
+file = os.memfd_create("file")
+print(flush=True)
+while os.pwrite(file, b"x", 0):
+    time.sleep(0.001)
 """
 
 
@@ -59,6 +68,33 @@ def test_forks_and_execs_in_a_gap_are_followed(probes, ledger, spawn):
     wait_for(lambda: len(ledger.accounts()) == 3, "the child's call")
     found = {(a.task.pid, a.exited, a.classes["other"]) for a in ledger.accounts()}
     assert found == {(process.pid, True, 1), (process.pid, False, 2), (child, False, 2)}
+
+
+@pytest.mark.parametrize("may_detach", [True, False])
+def test_the_calls_that_are_seen_are_the_share_that_is_reported(
+    probes, start, monkeypatch, may_detach
+):
+    if not may_detach:  # as on every engine but the tracepoint
+        monkeypatch.setattr(probes._engine, "detaches_quickly", False)
+    process = start([sys.executable, "-c", PACED], stdout=subprocess.PIPE)
+    process.stdout.readline()
+    probes.sample(0.4)
+    try:
+        probes.read()
+        before = written_by(process)
+        time.sleep(3)
+        written, reading = written_by(process) - before, probes.read()
+    finally:
+        probes.sample(1)
+    seen = sum(t.bytes for a in reading.activities if a.task.pid == process.pid for t in a.tallies)
+    assert reading.watched_share < 0.8
+    assert seen / written == pytest.approx(reading.watched_share, abs=0.15)
+    probes.read()
+    assert probes.read().watched_share == 1
+
+
+def written_by(process):
+    return int(Path(f"/proc/{process.pid}/io").read_text().split()[3])
 
 
 def test_each_process_is_charged_for_its_own_calls(probes, run):

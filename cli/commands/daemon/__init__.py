@@ -143,9 +143,8 @@ def _start(
     # It starts up while the probes compile.
     web = stack.enter_context(closing(WebProcess(listener, settings, certificate)))
     scope = Scope(settings.pids, settings.cgroups)
-    engine = "tracepoint" if settings.max_overhead else settings.engine
     watch = stack.enter_context(
-        Watch(scope, engine, settings.python_stacks, store.secret, settings.java_stacks)
+        Watch(scope, settings.engine, settings.python_stacks, store.secret, settings.java_stacks)
     )
     watch.probes.leave_out(web.pid)
     notifier = stack.enter_context(closing(Notifier(store, settings, web.url, confirm_first=True)))

@@ -12,6 +12,11 @@ imagePullSecrets: []
 #     url_file = "/run/secrets/fastpath/webhook.url"
 config: ""
 
+# Globs of programs, units and workloads that the probes leave alone, such as "cache/redis/*".
+exclude: []
+# The most that the probes may add to a busy service's CPU time, such as "2%".
+maxOverhead: ""
+
 # The name of a Secret in the release's namespace. Each key is a file in /run/secrets/fastpath.
 # Its read.token and admin.token, if it has them, are every node's tokens for as long as it has.
 secret: ""

@@ -52,6 +52,12 @@ spec:
             - --state-dir=/var/lib/fastpath
             - --host=$(NODE_NAME)
             - --listen={{ ternary "[::]" "0.0.0.0" .Values.ipv6 }}:{{ .Values.port }}
+            {{- range .Values.exclude }}
+            - {{ printf "--exclude=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.maxOverhead }}
+            - {{ printf "--max-overhead=%s" . | quote }}
+            {{- end }}
             {{- with .Values.externalUrl }}
             - {{ printf "--external-url=%s" . | quote }}
             {{- end }}
