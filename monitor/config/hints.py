@@ -67,6 +67,8 @@ def _for_number(
             return wanted, 'write it as 30, "30s" or "1h30m".'
         if key.endswith("_mib"):
             return wanted, 'write it as 500, "500MB" or "2GiB".'
+        if kind.le == 1:
+            return wanted, 'write it as 0.05 or "5%", or remove it.'
         return wanted, "write it without quotes or a unit."
     if kind.le == 1 and 1 < value <= 100:
         return wanted, f"did you mean {value / 100:g}?"

@@ -143,8 +143,8 @@ def _as_meant(key: str, value: object, kind: inspect.Type) -> object:
                 return re.sub("[ -]", "_", unicodedata.normalize("NFKC", text).strip().lower())
             case inspect.BoolType(), str(text):
                 return msgspec.convert(text, bool, strict=False)
-            case inspect.FloatType(le=1), str(text) if text.endswith("%"):
-                return float(text[:-1]) / 100
+            case inspect.FloatType(le=1), str(text) if text.rstrip().endswith("%"):
+                return float(text.rstrip()[:-1]) / 100
             case inspect.IntType() | inspect.FloatType(), str(text):
                 return _quantity(key, text.strip(), isinstance(kind, inspect.IntType))
     return value

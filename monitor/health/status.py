@@ -95,7 +95,7 @@ class StatusTracker:
             maps=self._maps,
             warnings=[*blind, *self.warnings, *notices],
             blind=blind,
-            unmatched_rules=unmatched_rules,
+            unmatched_rules=unmatched_rules + self._watch.exclusion.unmatched(),
             partly_unseen=self._partly_unseen,
             store=store,
             receivers=receivers,

@@ -18,13 +18,17 @@ class Exclusion:
         self._probes = probes
         self.globs: tuple[str, ...] = ()
         self._applied: tuple[str, ...] = ()
+        self._matched: set[str] = set()
+
+    def unmatched(self) -> list[str]:
+        return [f"exclude ({glob})" for glob in self.globs if glob not in self._matched]
 
     def sift(
         self, reading: Reading, named: Mapping[Task, Identity], known: Mapping[int, LiveProcess]
     ) -> Reading:
         """`named` are the tasks that were identified for this reading."""
         if self.globs != self._applied:
-            self._applied = self.globs
+            self._applied, self._matched = self.globs, self._matched.intersection(self.globs)
             self._probes.forget_exclusions()
             named = {process.task: process.identity for process in known.values()} | dict(named)
         if not self.globs:
@@ -40,7 +44,9 @@ class Exclusion:
 
     def _matches(self, identity: Identity) -> bool:
         names = identity.name, identity.unit, identity.workload
-        return any(any_matches(glob, names) for glob in self.globs)
+        matching = [glob for glob in self.globs if any_matches(glob, names)]
+        self._matched.update(matching)
+        return bool(matching)
 
 
 def _ending(process: LiveProcess) -> Activity:

@@ -33,7 +33,7 @@ def test_excluded_programs_are_left_until_they_exec_or_the_setting_changes(tmp_p
     file = make_file(tmp_path / "file", MIB)
     for script in "cache-1.py", "successor.py":
         (tmp_path / script).write_text(FORKER)
-    with Daemon(tmp_path, config='exclude = ["cache*", "early"]') as daemon:
+    with Daemon(tmp_path, config='exclude = ["cache*", "early", "/bin/x"]') as daemon:
         command = [sys.executable, tmp_path / "cache-1.py", tmp_path / "successor.py"]
         forker = daemon.spawn(command, stdin=subprocess.PIPE)
         early, late = (
@@ -44,6 +44,7 @@ def test_excluded_programs_are_left_until_they_exec_or_the_setting_changes(tmp_p
             wait_for(lambda: "late" in names(daemon), "the program that is not excluded")
             daemon.wait_for_readings(4)
             assert not names(daemon) & {"cache-1.py", "early"}
+            assert daemon.client.status().unmatched_rules == ["exclude (/bin/x)"]
             assert daemon.client.status().maps["processes"].entries < 10  # none for the forks
 
             daemon.config.write_text('exclude = ["cache*", "late"]')
