@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import errno
-import math
 import os
 import struct
 from typing import Literal
@@ -16,11 +15,11 @@ from fastpath.probes.compiler import Build
 from fastpath.probes.errors import EngineError
 from fastpath.probes.programs import ProgramType
 
-# Each CPU ticks at the most of these that keeps the host within its budget. They are primes, so
-# that no periodic job keeps step with the clock.
-_RATES = (997, 499, 251, 97, 47, 23, 11, 5, 3, 2)
-HOST_TICKS = 200  # a second, over all CPUs
+# A second, over all CPUs. In a virtual machine, a tick's interrupt takes 10 microseconds or so.
+HOST_TICKS = 100
 HURRIED_TICKS = 4000
+_MOST_TICKS = 1000  # on one CPU
+_OFFBEAT = 0.9719  # so that no periodic job keeps step with the clock
 
 _ATTRIBUTES = struct.Struct("IIQQQQQ16x")  # the first version of struct perf_event_attr
 _SOFTWARE, _CPU_CLOCK, _EXCLUDE_IDLE, _CLOSE_ON_EXEC = 1, 0, 1 << 7, 8
@@ -45,7 +44,7 @@ class Clock:
         self.close()
         self.refusals = []
         cpus = os.sysconf("SC_NPROCESSORS_ONLN")
-        rate = next((rate for rate in _RATES if rate * cpus <= host_ticks), _RATES[-1])
+        rate = _OFFBEAT * min(host_ticks / cpus, _MOST_TICKS)
         for start in self._open_events, self._follow_scheduler:
             try:
                 return start(rate)
@@ -58,8 +57,8 @@ class Clock:
         self._resources.close()
         self.kind = self.period = None
 
-    def _open_events(self, rate: int) -> None:
-        program, period = self._load("on_tick", ProgramType.PERF_EVENT), 10**9 // rate
+    def _open_events(self, rate: float) -> None:
+        program, period = self._load("on_tick", ProgramType.PERF_EVENT), round(1e9 / rate)
         wanted = (_SOFTWARE, _ATTRIBUTES.size, _CPU_CLOCK, period, 0, 0, _EXCLUDE_IDLE)
         call, attributes = this_architecture().perf_syscall, _ATTRIBUTES.pack(*wanted)
         for cpu in range(os.sysconf("SC_NPROCESSORS_CONF")):
@@ -73,8 +72,8 @@ class Clock:
                 raise programs.refusal("attach to a perf event")
         self.kind, self.period = "perf", period / 1e9
 
-    def _follow_scheduler(self, rate: int) -> None:
-        jiffies = math.ceil(1e9 / JIFFY_NS / rate)
+    def _follow_scheduler(self, rate: float) -> None:
+        jiffies = max(1, round(1e9 / JIFFY_NS / rate))
         self._board.set_tick(jiffies)
         program = self._load("on_timer", ProgramType.RAW_TRACEPOINT)
         self._resources.callback(os.close, programs.attach(program, "hrtimer_expire_entry"))

@@ -33,7 +33,7 @@ struct meter {
 	u16 held;	      /* between the steps of its run */
 	u64 regs;	      /* where the kernel saves its registers */
 	u32 goroutine;	      /* that spent `between` */
-	bool serves;	      /* it has written to a socket */
+	bool serves;	      /* it has sent more than wake-ups */
 };
 
 struct thread {

@@ -121,7 +121,7 @@ static __always_inline void count_bounce(struct caller *caller, struct call *cal
 	add(tally->calls, 1);
 	if (bounce->reclaimed)
 		add(tally->reclaimed, bounce->reclaimed);
-	ticks = charge_delivery(caller, tally, bounce->source.inode, &call->end);
+	ticks = charge_delivery(caller, tally, bounce->source.inode, &call->end, call->bytes);
 	offer_sample(caller, &key, tally, before, call->pick.source, 0, ticks);
 	if ((weight = sample_write(caller, &key, bounce->bytes)))
 		sample_next_read(process, &key, weight, bounce->fd, bounce->address);
@@ -174,7 +174,7 @@ static __always_inline void count_rest(struct caller *caller, struct call *call,
 	if (read)
 		add(tally->read, read);
 	ticks = charge_delivery(caller, tally, key.path == PATH_REBUFFERED ? read_from->inode : 0,
-				&call->end);
+				&call->end, call->bytes);
 	if (call->role != ROLE_FAST)
 		source = *read_from;
 	if (call->role == ROLE_FAST || !call->skimmed)

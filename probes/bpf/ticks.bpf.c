@@ -4,7 +4,8 @@
  * pays for one comparison.
  */
 
-#define MOST_TICKS 0xffff
+#define MOST_TICKS    0xffff
+#define WAKE_UP_BYTES 8 /* that a pool's thread writes to a socket, to wake its event loop */
 
 static __always_inline bool is_goroutine(u64 regs);
 
@@ -89,12 +90,16 @@ int on_timer(struct bpf_raw_tracepoint_args *ctx)
 	return 0;
 }
 
-/* A compressor goes on with its input after a write. Any other loop just returns to its read. */
+/*
+ * Whether the time before another read of the same source is the copy's. A compressor goes on with
+ * its input after a write, and a large file takes a loop. A socket's next message is another job.
+ */
 static __always_inline bool is_amid_copy(struct run *run)
 {
 	bool shrinks = run->written && run->written < run->total - run->total / 8;
+	bool loops = run->source.kind == KIND_FILE && !run->source.small;
 
-	return run->unclaimed || shrinks;
+	return run->unclaimed || shrinks || loops;
 }
 
 /* Holds the ticks since the thread's last transfer, if that one and this are steps of one copy. */
@@ -134,14 +139,14 @@ static __always_inline void charge_read(struct caller *caller, struct end *sourc
 
 /* `source` is that of a copy, and 0 for other bytes. Returns the ticks that the tally was given. */
 static __always_inline u32 charge_delivery(struct caller *caller, struct tally *tally, u64 source,
-					   struct end *target)
+					   struct end *target, u64 bytes)
 {
 	struct thread *thread = caller->thread;
 	struct meter *meter = &thread->meter;
 	u32 sending = meter->sending, working = 0;
 	bool ends_step = source && source == thread->run.source.inode;
 
-	meter->serves |= target->kind == KIND_SOCKET;
+	meter->serves |= target->kind == KIND_SOCKET && bytes > WAKE_UP_BYTES;
 	if (likely(!has_ticks(thread)))
 		return 0;
 	/* A header or a line of a log may come between a read and its write. */

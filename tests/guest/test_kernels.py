@@ -95,8 +95,8 @@ def test_sources_are_named(engine):
 def test_either_clock_charges_the_work_on_a_copy_and_no_other(engine):
     assert set(engine["ticks"]) == {"perf", "scheduler"}
     for shares in engine["ticks"].values():
-        assert shares.pop("/*.html") > 0.25
-        assert sum(shares.values()) < 0.2
+        assert min(shares.pop("/*.html"), shares.pop("/*.iso")) > 1 / 6
+        assert sum(shares.values()) < 2 / 15
 
 
 def test_io_uring_is_exact_or_marked(engine):

@@ -1,4 +1,8 @@
-"""Works as long amid a copy of an .html file as after a copy of a .bin: toiler.py FOLDER"""
+"""toiler.py FOLDER works equally long in three places.
+
+They are between the read and the write of an .html file, between a write and the next read of a
+large .iso, and after a copy of a .bin.
+"""
 
 import os
 import socket
@@ -23,13 +27,23 @@ def copy(path, between):
     theirs.recv_into(sink)
 
 
+def loop(path):
+    with open(path, "rb", buffering=0) as file:
+        ours.sendall(file.read(16384))
+        toil()
+        ours.sendall(file.read(16384))
+    theirs.recv_into(sink)
+
+
 Path("/proc/self/comm").write_text("toiler")
 page, image = (Path(sys.argv[1], name) for name in ("a.html", "a.bin"))
 for path in page, image:
     path.write_bytes(os.urandom(32768))
+(film := Path(sys.argv[1], "a.iso")).write_bytes(os.urandom(1 << 20))
 ours, theirs = socket.socketpair()
 sink = bytearray(32768)
 for _ in range(17):
     copy(page, toil)
+    loop(film)
     copy(image, lambda: None)
     toil()

@@ -17,20 +17,20 @@ CLOCKS = ("perf", "scheduler")
 
 
 @contextlib.contextmanager
-def clocked(probes, kind):
+def clocked(probes, kind, host_ticks):
     with contextlib.ExitStack() as stack:
         stack.callback(probes.clock.start)
         if kind == "scheduler":
             skipped = EngineError("it was not tried")
             stack.enter_context(mock.patch.object(clock.Clock, "_open_events", side_effect=skipped))
-        probes.clock.start(251 * os.cpu_count())
+        probes.clock.start(host_ticks)
         assert probes.clock.kind == kind, probes.clock.refusals
         yield
 
 
 def shares_of_ticks(probes, kind, run, folder):
     """Each ending's share of the CPU time of the copies and of the work beside them."""
-    with clocked(probes, kind):
+    with clocked(probes, kind, 251 * os.cpu_count()):
         probes.read()
         run([sys.executable, "-S", PROGRAMS / "toiler.py", folder])
         (activity,) = (a for a in probes.read().activities if a.task.comm == "toiler")
@@ -39,7 +39,7 @@ def shares_of_ticks(probes, kind, run, folder):
         for sample in tally.ticked:
             seconds[f"/*{sample.ending}"] += sample.weight * activity.tick_seconds
     del seconds["/*.pyc"]  # Python's start, which in a guest takes as long as the work
-    return {ending: spent / (2 * 17 * 0.0193) for ending, spent in seconds.items()}
+    return {ending: spent / (3 * 17 * 0.0193) for ending, spent in seconds.items()}
 
 
 def charged_seconds(deployment):
