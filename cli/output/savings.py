@@ -20,9 +20,13 @@ Headings = tuple[str, str, str]
 def text(headings: Headings, fixes: Sequence[Fix]) -> list[str]:
     """One block a fix, the first with the headings."""
     rows = [(_saves(fix), _what(fix), _advice(fix)) for fix in fixes]
-    blocks = ["\n".join(_side_by_side(row)) for row in rows]
-    heading = _side_by_side([[heading.upper()] for heading in headings])
-    return ["\n".join([*heading, blocks[0]]), *blocks[1:]] if blocks else []
+    table = [[[heading.upper()] for heading in headings], *map(_wrapped, rows)]
+    widths = [
+        max([width, *(len(line) for row in table for line in row[at])])
+        for at, width in enumerate(_WIDTHS)
+    ]
+    heading, *blocks = (_side_by_side(row, widths) for row in table)
+    return [f"{heading}\n{blocks[0]}", *blocks[1:]] if blocks else []
 
 
 def markdown(headings: Headings, fixes: Sequence[Fix]) -> str:
@@ -70,9 +74,9 @@ def _advice(fix: Fix) -> list[str]:
     return [f"In deployment {fix.fixed_in}."] if fix.fixed_in else fix.advice
 
 
-def _side_by_side(cells: Sequence[Sequence[str]]) -> list[str]:
+def _wrapped(cells: Sequence[Sequence[str]]) -> list[list[str]]:
     """A path or a function is never broken, so that it can be searched for."""
-    wrapped = [
+    return [
         [
             line
             for paragraph in cell
@@ -82,8 +86,10 @@ def _side_by_side(cells: Sequence[Sequence[str]]) -> list[str]:
         ]
         for cell, width in zip(cells, _WIDTHS, strict=True)
     ]
-    widths = [max([width, *map(len, lines)]) for width, lines in zip(_WIDTHS, wrapped, strict=True)]
-    return [
+
+
+def _side_by_side(cells: Sequence[Sequence[str]], widths: Sequence[int]) -> str:
+    return "\n".join(
         "  ".join(part.ljust(width) for part, width in zip(line, widths, strict=True)).rstrip()
-        for line in zip_longest(*wrapped, fillvalue="")
-    ]
+        for line in zip_longest(*cells, fillvalue="")
+    )

@@ -12,6 +12,7 @@ from fastpath.probes.readings import Activity, Tally
 
 _ALONE_SHARE = 0.95  # of a process's bytes; the rest may be headers, requests and logs
 _SHORT_BYTES = 4 << 10  # a write, of what came from a socket
+_CALL_BYTES = 14 << 10  # a write takes as long as sending this many bytes more
 
 Outputs = Mapping[Outlet, Output]
 
@@ -46,7 +47,9 @@ def _is_from(copier: CopierKey, kind: str) -> bool:
 def _charge_tally(tally: Tally, outputs: Outputs, naming: Naming, tick: float) -> None:
     if not (output := outputs.get(outlet := outlet_of(tally))):
         return
-    cost = Cost(working=tally.working * tick, sending=tally.sending * tick)
+    writing, overhead = tally.sending * tick, _CALL_BYTES * tally.calls
+    calling = writing * overhead / (overhead + tally.bytes or 1)
+    cost = Cost(working=tally.working * tick, sending=writing - calling, calling=calling)
     route = ROUTES.get((tally.source, tally.target))
     if tally.path == Path.FAST:
         output.costs[route, "fast"].add(cost)
@@ -63,7 +66,7 @@ def _charge_tally(tally: Tally, outputs: Outputs, naming: Naming, tick: float) -
         cost = (
             Cost(replying=cost.seconds)
             if is_bounce
-            else Cost(working=cost.working, replying=cost.sending)
+            else Cost(working=cost.working, replying=writing)
         )
     on_route = [copier for copier in copiers if copier.route == route]
     # Writes that looked rebuffered may have proved to be the pieces of a bounce.

@@ -17,8 +17,10 @@ class Range(NamedTuple):
 # The part of each kind of time that a fix ends. `benchmarks.savings` shows how well they hold.
 _ALL = Range(1.0, 1.0, 1.0)
 # What stays of a call is the network stack's work, or the file system's: a fast call needs it too.
-_OF_SENDING = Range(0.2, 0.6, 0.85)
+_OF_SENDING = Range(0.1, 0.4, 0.7)
 _OF_RECEIVING = Range(0.2, 0.4, 0.7)
+# A fast call takes a whole file, but from a socket no more than has arrived.
+_OF_CALLING, _OF_RELAYING = Range(0.7, 1.0, 1.0), Range(0.0, 1.0, 1.0)
 _OF_REPLYING = Range(0.0, 0.0, 0.3)
 # Work that changes no byte may be a checksum that has to stay, and a helper may do other work.
 _OF_DOUBTFUL_WORK = Range(0.0, 1.0, 1.0)
@@ -28,11 +30,13 @@ _SHRUNK = 0.98
 
 def saving(cost: Cost, route: Route | None, method: Method, tick_seconds: float) -> Range:
     """In CPU seconds. The range covers the model's doubt, and two standard errors of the ticks."""
+    is_relay = bool(route and route.startswith("socket"))
     parts = [
-        (cost.reading, _OF_RECEIVING if route and route.startswith("socket") else _ALL),
+        (cost.reading, _OF_RECEIVING if is_relay else _ALL),
         (cost.working, _OF_DOUBTFUL_WORK if method == "bounced" else _ALL),
         (cost.helping, _OF_DOUBTFUL_WORK),
         (cost.sending, _OF_SENDING),
+        (cost.calling, _OF_RELAYING if is_relay else _OF_CALLING),
         (cost.replying, _OF_REPLYING),
     ]
     low, likely, high = (sum(spent * part[end] for spent, part in parts) for end in range(3))

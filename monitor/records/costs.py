@@ -25,12 +25,14 @@ class Cost(Struct, omit_defaults=True, gc=False):
     reading: float = 0.0  # in the calls that read them
     working: float = 0.0  # between those and the calls that wrote them, on the same thread
     helping: float = 0.0  # on other threads, which may have done other work as well
-    sending: float = 0.0  # in the calls that delivered them
-    replying: float = 0.0  # the same for short replies, which take as many calls on any path
+    sending: float = 0.0  # in the calls that delivered them: the part that grows with the bytes
+    calling: float = 0.0  # and the part that grows with the number of calls
+    replying: float = 0.0  # both, for short replies, which take as many calls on any path
 
     @property
     def seconds(self) -> float:
-        return self.reading + self.working + self.helping + self.sending + self.replying
+        delivering = self.sending + self.calling + self.replying
+        return self.reading + self.working + self.helping + delivering
 
     def add(self, more: "Cost", part: float = 1.0) -> None:
         self.weight += part * more.weight
@@ -39,6 +41,7 @@ class Cost(Struct, omit_defaults=True, gc=False):
         self.working += part * more.working
         self.helping += part * more.helping
         self.sending += part * more.sending
+        self.calling += part * more.calling
         self.replying += part * more.replying
 
 

@@ -5,6 +5,7 @@ import random
 import msgspec
 import pytest
 
+from fastpath.cli.output import savings
 from fastpath.monitor.accounting.accountant import Accountant, flows_of
 from fastpath.monitor.accounting.costs import MAX_KEYS, MAX_PERIODS
 from fastpath.monitor.diagnosis.cost import cores_saved
@@ -73,10 +74,29 @@ def test_ticks_rank_copies_and_give_a_port_that_shares_a_process_its_cost(site):
         "site shrinks /docs/** (.x) to 25% on port 80",
         "site copies /films/** (.x) on port 81",
     ]
-    assert [fix.saves_cores for fix in to_do] == pytest.approx([0.5, 0.06])
+    assert [fix.saves_cores for fix in to_do] == pytest.approx([0.5, 0.04], rel=0.03)
     assert sum(usage.cpu_seconds for usage in flows_of(outputs).values()) == pytest.approx(1)
     [(copier, rate)] = next(iter(outputs[True, 81].sources.values())).copies.items()
-    assert cores_saved(site.service.current, {81}, {copier: rate}) == pytest.approx(0.06)
+    assert cores_saved(site.service.current, {81}, {copier: rate}) == pytest.approx(0.04, rel=0.03)
+
+
+def test_the_smaller_the_writes_the_more_of_their_time_a_fix_saves():
+    shares = []
+    for kib in 4, 32, 1024:
+        site = Site().deploy()
+        site.serve(30, msgspec.structs.replace(BOUNCED, calls=100 * 1024 // kib), cpu=0.1)
+        shares.append(site.ranked()[0][0].saves_share)
+    # As write and sendfile compare on a TCP socket.
+    assert shares == pytest.approx([0.86, 0.59, 0.39], abs=0.03)
+
+
+def test_a_long_path_keeps_the_columns_under_their_headings(site):
+    site.serve(30, ZIPPED, tally(Path.BOUNCED, 100, "films" * 12, port=81, sending=10))
+    to_do, _, _ = site.ranked()
+    for fix in to_do:
+        fix.advice = ["Mend it."]
+    lines = "\n".join(savings.text(savings.TO_DO, to_do)).splitlines()
+    assert [line.index("Mend") for line in lines if "Mend" in line] == [lines[0].index("FIX")] * 2
 
 
 def test_without_a_clock_the_saving_is_unknown_and_bytes_decide(site):
@@ -114,7 +134,7 @@ def test_a_fix_is_credited_for_as_much_traffic_and_comes_back_with_its_fault(sit
     assert (to_do, fixed.fixed_in, fixed.saves_share) == ([], 2, pytest.approx(0.75))
     site.deploy().serve(30, BOUNCED, cpu=0.2)
     [again], _, fixed = site.ranked()
-    assert (again.deployment, again.saves_cores, fixed) == (3, pytest.approx(0.06), [])
+    assert (again.deployment, again.saves_cores, fixed) == (3, pytest.approx(0.04, rel=0.03), [])
 
 
 def test_a_restart_that_has_served_nothing_has_fixed_nothing(site):
