@@ -74,6 +74,10 @@ class Usage(Struct, gc=False):
     def cpu_ms_per_gib(self) -> float | None:
         return per_gib(self.cpu_seconds * 1000, self.timed)
 
+    @property
+    def is_shared(self) -> bool:
+        return self.shared > _MAX_SHARED * self.timed
+
     def as_flow(self, key: FlowKey, tls: Tls | None = None) -> Flow:
         calls = Bytes(self.fast_calls, self.bounced_calls, self.rebuffered_calls, self.other_calls)
         return Flow(
@@ -86,7 +90,7 @@ class Usage(Struct, gc=False):
             cpu_seconds=self.cpu_seconds,
             ratio=self.ratio,
             calls_per_gib=per_gib(calls.relayed, self.weight),
-            cpu_ms_per_gib=None if self.shared > _MAX_SHARED * self.timed else self.cpu_ms_per_gib,
+            cpu_ms_per_gib=None if self.is_shared else self.cpu_ms_per_gib,
             timed_bytes=self.timed,
             copied_weight=self.copied,
             read_and_sent_bytes=self.read_and_sent,

@@ -115,12 +115,14 @@ def _facts(alert: Alert) -> list[tuple[str, str]]:
 
 def _cost(evidence: Evidence) -> str:
     before, now = evidence.cpu_ms_per_gib_before, evidence.cpu_ms_per_gib_now
-    if not now:
-        return "not measured yet"
-    if not before:
-        return f"{now:,.0f} CPU ms per GiB"
-    times = f"{now / before:.1f}\N{MULTIPLICATION SIGN} the CPU per GiB"
-    return f"{times}, {cores(evidence.cores_wasted)}" if evidence.cores_wasted else times
+    parts = []
+    if now and before:
+        parts.append(f"{now / before:.1f}\N{MULTIPLICATION SIGN} the CPU per GiB")
+    elif now:
+        parts.append(f"{now:,.0f} CPU ms per GiB")
+    if evidence.cores_wasted:
+        parts.append(cores(evidence.cores_wasted))
+    return ", ".join(parts) or "not measured yet"
 
 
 def _differences(changed: WhatChanged) -> str:

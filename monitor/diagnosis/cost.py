@@ -53,19 +53,20 @@ def cpu_ms_per_gib(flows: Sequence[Flow]) -> float | None:
 
 
 def cost_of(
-    flows: Sequence[Flow], before: float | None, rate: float | None, wasted: float | None = None
+    now: float | None, before: float | None, rate: float | None, wasted: float | None = None
 ) -> str | None:
-    """Unless it is given, the waste is the difference from `before`."""
-    if (now := cpu_ms_per_gib(flows)) is None:
-        return None
+    """From CPU ms per GiB. Unless it is given, the waste is the difference from `before`."""
+    wasted = cores_wasted(before, now, rate) if wasted is None else wasted
+    waste = f"{cores(wasted)} wasted at {size(rate)}/s" if wasted and rate else None
+    if not now:
+        return waste
     cost = f"{now:,.0f} CPU ms per GiB"
     if before is not None:
         cost += f", against {before:,.0f} before"
     if not rate:
         return cost
-    if wasted := wasted or cores_wasted(before, now, rate):
-        return f"{cost}: {cores(wasted)} wasted at {size(rate)}/s"
-    return f"{cost}: {cores(now / 1000 * rate / GIB)} in use at {size(rate)}/s"
+    in_use = f"{cores(now / 1000 * rate / GIB)} in use at {size(rate)}/s"
+    return f"{cost}: {waste or in_use}"
 
 
 def what_of(fix: Fix) -> str:

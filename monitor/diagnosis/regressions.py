@@ -89,6 +89,7 @@ def _answer(case: Case, now: float) -> Answer:
     present = total(flows.values())
     rate = present.weight / shown.seconds
     cost_before = before.cpu_ms_per_gib if before else None
+    cost_now = None if present.is_shared else present.cpu_ms_per_gib
     chunk = None
     if case.evidence.is_bounce:
         chunk = deployment.chunks.size_of(next((each.chunk for each in blamed if each.chunk), 0))
@@ -99,17 +100,15 @@ def _answer(case: Case, now: float) -> Answer:
         None if track.place.port == POOL else list(flows),
         f"In {shown.seconds:.0f} s of the regression",
         chunk_bytes=chunk,
-        cpu_ms_per_gib_before=cost_before,
-        bytes_per_second=rate,
         before=before and _before(before),
         regressed=True,
     )
     rates = {copier: weight / shown.seconds for copier, weight in shown.blamed.items()}
     ports = {key.port for key in deployment.flows} if track.place.port == POOL else {port}
     wasted = cores_saved(deployment, ports, rates)
-    if wasted is None:
-        wasted = cores_wasted(cost_before, present.cpu_ms_per_gib, rate)
-    diagnosis.cost = cost_of(flows.flows(), cost_before, rate, wasted)
+    if wasted is None:  # too few ticks so far
+        wasted = cores_wasted(cost_before, cost_now, rate)
+    diagnosis.cost = cost_of(cost_now, cost_before, rate, wasted)
     unweighed = sum(weight for copier, weight in shown.blamed.items() if not copier.route)
     whole = present.weight + unweighed or 1
     evidence = Evidence(
@@ -117,7 +116,7 @@ def _answer(case: Case, now: float) -> Answer:
         ratio_now=_rounded(present.ratio, 4),
         chunk_bytes=chunk,
         cpu_ms_per_gib_before=_rounded(cost_before, 1),
-        cpu_ms_per_gib_now=_rounded(present.cpu_ms_per_gib, 1),
+        cpu_ms_per_gib_now=_rounded(cost_now, 1),
         cores_wasted=_rounded(wasted, 3),
         changed=list(deployment.record.changed) if case.deployed else [],
         culprit=diagnosis.culprit,

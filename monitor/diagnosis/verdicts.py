@@ -6,7 +6,7 @@ from dataclasses import replace
 from fastpath.base.quantities import size
 from fastpath.monitor.accounting.usage import sum_of
 from fastpath.monitor.diagnosis import catalogue, measured, runtimes
-from fastpath.monitor.diagnosis.cost import cores_wasted, cost_of
+from fastpath.monitor.diagnosis.cost import cost_of
 from fastpath.monitor.diagnosis.culprit import blamed, copier_of, culprit_of, telling_stacks
 from fastpath.monitor.diagnosis.facts import Before, Facts, Symptom
 from fastpath.monitor.diagnosis.symptoms import (
@@ -30,7 +30,7 @@ from fastpath.monitor.records import (
     Verdict,
 )
 
-__all__ = ["FAST_RATIO", "SMALL_SPLICE_BYTES", "Before", "copier_of", "cores_wasted", "diagnose"]
+__all__ = ["FAST_RATIO", "SMALL_SPLICE_BYTES", "Before", "copier_of", "diagnose"]
 
 _VERDICTS: dict[Symptom, Verdict] = {
     "bounced": "bouncing",
@@ -67,7 +67,7 @@ def diagnose(
     on these bytes, so that they are explained however few of them were copied.
     """
     weights = sum_of(flows)
-    cost = cost_of(flows, cpu_ms_per_gib_before, bytes_per_second)
+    cost = cost_of(weights.cpu_ms_per_gib, cpu_ms_per_gib_before, bytes_per_second)
     # Beside bulk that is only read, or waits to be sent, a few requests are no verdict.
     little = max(weights.weight, weights.other) < BULK_BYTES and not regressed
     if little and sending:

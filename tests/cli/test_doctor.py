@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from fastpath.cli.commands.doctor import checkup
+from fastpath.cli.commands.doctor.known_bytes import Trial
 from fastpath.probes.btf import VMLINUX
 from fastpath.probes.library import load_bcc
 from tests.support.daemon import Daemon
@@ -70,6 +72,20 @@ def test_a_good_host_passes_with_an_exact_count_and_is_left_unchanged(doctor, tm
     loaded = "tls" in Path("/proc/sys/net/ipv4/tcp_available_ulp").read_text().split()
     assert checks["ktls"]["status"] == ("ok" if loaded else "note")
     assert loaded or "modprobe tls" in checks["ktls"]["remedy"]["debian"]
+
+
+def test_without_perf_events_it_says_why_and_what_stands_in(doctor, tmp_path):
+    refuse = "--trace=perf_event_open", "--inject=perf_event_open:error=EACCES"
+    checks = doctor(under=(peer("strace"), "-o", tmp_path / "calls", *refuse))
+    assert checks["cpu_clock"]["status"] == "ok"
+    assert "the scheduler's tick stands in" in checks["cpu_clock"]["detail"]
+    assert "open a perf event" in checks["cpu_clock"]["detail"]
+
+
+def test_without_any_clock_it_says_why_savings_are_unknown():
+    trial = Trial({}, "direct", True, [], None, 0, clock=None, clock_refusals=["this", "that"])
+    [check] = (check for check in checkup._features(trial) if check.name == "cpu_clock")
+    assert (check.status, check.detail) == ("note", "savings are unknown: this; that")
 
 
 def test_a_missing_engine_fails_only_if_it_is_the_configured_one(doctor):

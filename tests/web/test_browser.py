@@ -99,8 +99,10 @@ def test_every_view_keeps_markup_as_text_and_fits_a_phone(daemon, marked_up, pag
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
 
 
-def test_a_huge_cost_per_gib_stays_short(daemon, page):
+def test_cpu_time_keeps_a_decimal_and_a_huge_cost_per_gib_stays_short(daemon, page):
     page.goto(daemon.url)
+    times = "import('./static/js/format.js').then((f) => [90, 149, 4.94].map(f.cpuTime))"
+    assert page.evaluate(times) == ["1.5 min", "2.5 min", "4.9 s"]
     script = "import('./static/js/format.js').then((f) => [771, 1840676].map(f.milliseconds))"
     assert page.evaluate(script) == ["771 ms", "31 min"]
 

@@ -135,7 +135,7 @@ function evidence({ evidence: e, deployment_number: number, diagnosis }, { versi
       "CPU ms per GiB",
       shift(format.count, costWas, cost),
       cost === null
-        ? "not measured"
+        ? `not measured${e.cores_wasted ? `; a fix saves ${format.cores(e.cores_wasted)} cores` : ""}`
         : cost > 0 && costWas > 0 && `${(cost / costWas).toFixed(1)} times the baseline`,
     ),
     tile(

@@ -72,7 +72,7 @@ function totals(overview) {
     tile(
       "CPU spent copying",
       [cores(copyCores), h("small", " cores")],
-      "CPU in use × copied share",
+      "in copying calls, and between them",
     ),
     tile(
       "Open alerts",
