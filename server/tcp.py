@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import functools
+import ipaddress
 import select
 import socket
 import struct
@@ -95,6 +96,7 @@ def listen(address: Address) -> socket.socket:
             if family == socket.AF_INET6:
                 listener.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
             listener.bind(sockaddr)
+            _stop_pacing_on_loopback(listener)
             listener.listen(BACKLOG)
         except OSError as error:
             remedy = REMEDIES.get(error.errno or 0, "give --listen an address of this machine")
@@ -104,6 +106,16 @@ def listen(address: Address) -> socket.socket:
         on_failure.pop_all()
     listener.setblocking(False)
     return listener
+
+
+def _stop_pacing_on_loopback(listener: socket.socket) -> None:
+    """BBR sets a timer for each packet, which is half of a sender's CPU and protects no link here.
+
+    A connection that began with BBR stays paced, so it is the listener that has to choose.
+    """
+    if ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        with contextlib.suppress(OSError):  # every kernel has Reno, but a sandbox may not
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
 
 
 def quiet_seconds(sock: socket.socket) -> tuple[float, float]:

@@ -7,6 +7,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log"
@@ -14,6 +15,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"syscall"
 )
 
 // countingReader hides the descriptor behind it, as any middleware does.
@@ -78,6 +80,13 @@ func check(err error) {
 	}
 }
 
+// withoutPacing chooses Reno, as the servers that it is compared with do on loopback.
+func withoutPacing(_, _ string, socket syscall.RawConn) error {
+	return socket.Control(func(fd uintptr) {
+		_ = syscall.SetsockoptString(int(fd), syscall.IPPROTO_TCP, syscall.TCP_CONGESTION, "reno")
+	})
+}
+
 func main() {
 	buffer, err := strconv.Atoi(os.Args[3])
 	check(err)
@@ -86,7 +95,8 @@ func main() {
 	if os.Args[1] == "relay" {
 		handle = c.relay
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	config := net.ListenConfig{Control: withoutPacing}
+	listener, err := config.Listen(context.Background(), "tcp", "127.0.0.1:0")
 	check(err)
 	fmt.Println(listener.Addr())
 	for {

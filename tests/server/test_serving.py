@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from fastpath.server import tcp
 from tests.support.crowd import descriptors, download_at_once, open_files
 from tests.support.programs import FASTPATH, peer, wait_for
 from tests.support.servers import read_all, request, statuses, wait_until_refused
@@ -149,3 +150,11 @@ def test_bad_input_is_one_sentence(tmp_path, arguments, words):
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert words in result.stderr
+
+
+def test_connections_to_a_loopback_address_are_not_paced():
+    with tcp.listen(tcp.Address("127.0.0.1", 0)) as listener:
+        listener.setblocking(True)
+        with socket.create_connection(listener.getsockname()), listener.accept()[0] as accepted:
+            chosen = accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 16)
+    assert chosen.rstrip(b"\0") == b"reno"
