@@ -19,7 +19,7 @@ from fastpath.probes.compiler import Build
 from fastpath.probes.processes import Records, cpu_ns
 from fastpath.probes.readings import Activity, Reading, Signal, StackSample, Task, TlsSign
 from fastpath.probes.sends import Sends
-from fastpath.probes.stacks import stack_sample
+from fastpath.probes.stacks import thinned
 from fastpath.probes.start_files import StartFiles
 from fastpath.probes.tables import Table
 from fastpath.probes.tallies import Addition, Tallies, prevailing
@@ -84,8 +84,7 @@ class Reader:
         ended = {serial for serial, record in records.items() if record.state == _ENDED}
         ended.update(s for s, at in self._disowned.items() if now - at >= GRACE_SECONDS)
         # A stack never comes before its bytes, without which its process would not be listed.
-        for key, taken in self._drain(self._stacks, Pool.STACKS):
-            self._sampled[key.serial].append(stack_sample(key, taken))
+        sampled = self._drain(self._stacks, Pool.STACKS)
         self._tallies.collect()
         progress = self._sends.look(now)
         self._start_files.collect(lambda: {seen.image for seen in self._seen.values()})
@@ -93,11 +92,14 @@ class Reader:
         signals = self._read_signals()
 
         pending = self._tallies.pending
-        heard = ended.union(records, pending, self._sampled, progress, self._turns.waiting)
+        heard = ended.union(records, pending, progress, self._turns.waiting)
+        heard.update(key.serial for key, _ in sampled)
         heard |= self._working_unheard(heard)
         if urgent is not None:
             urgent = ended.union(urgent, self._sends.advances.tasks)
         due = self._turns.due(heard, pending, urgent)
+        for serial, stack in thinned(sampled, self._turns.waiting):
+            self._sampled[serial].append(stack)
         additions = {serial: self._tallies.take(serial) for serial in due if serial in pending}
         self._sends.amend(additions, progress, now)
 

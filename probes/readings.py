@@ -167,13 +167,15 @@ class Reading(Struct):
     watched_share: float = 1.0  # of its time, for which the probes were attached
 
 
-def unpack_calls(packed: bytes) -> dict[str, CallCounts]:
-    """The system calls and io_uring requests that were made, by name."""
-    words, width = array("Q", packed), len(Call)
-    found = {}
-    for name, start in zip(COUNTED_CALLS, range(0, len(words), width), strict=False):
-        calls, errors, moved, refusal = words[start : start + width]
-        if calls:
+def unpack_calls(*packed: bytes) -> dict[str, CallCounts]:
+    """The system calls and io_uring requests that these tasks made together, by name."""
+    size, width = max(map(len, packed), default=0), len(Call)
+    words = array("Q", b"".join(each.ljust(size, b"\0") for each in packed))
+    found, stride = {}, size // words.itemsize
+    for name, start in zip(COUNTED_CALLS, range(0, stride, width), strict=False):
+        if calls := sum(words[start::stride]):
+            errors, moved, refusals = (words[start + field :: stride] for field in range(1, width))
+            refusal = next(filter(None, reversed(refusals)), None)
             refused = errno.errorcode.get(refusal, str(refusal)) if refusal else None
-            found[name] = CallCounts(calls, errors, moved, refused)
+            found[name] = CallCounts(calls, sum(errors), sum(moved), refused)
     return found

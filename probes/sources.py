@@ -17,13 +17,14 @@ _STRATA_A_SECOND = 32  # a steady tally takes nearly as many samples
 _FEWEST_STRATA = 2
 _BUDGET = 4096  # entries a reading, beyond which every tally is sampled less
 
-# A struct source_key starts with a tally's key, its half and `elsewhere`.
-_KEY, _VALUE = struct.Struct("18s6sQ"), struct.Struct("QQQ")
-_TICKS = b"t"  # after a key, for the samples that are weighed by ticks
+# A struct source_key has a tally's key and its half, and then `elsewhere`, the ending and a digest.
+_KEY, _NAME, _VALUE = struct.Struct("17s15s"), struct.Struct("=?6sQ"), struct.Struct("QQQ")
 _INET = struct.Struct("!16sH")  # both parts are as the network has them
 
 _Place = tuple[tuple[str, ...] | None, str | None]  # folders, and an upstream
-_Samples = dict[bytes, list[SourceSample]]
+_Name = tuple[bool, tuple[str, ...] | None, str, str | None]  # `elsewhere`, then as in a sample
+Samples = list[tuple[_Name, tuple[int, ...]]]  # with weight, number and ticks
+_ByTally = dict[bytes, Samples]
 
 
 class Sources:
@@ -33,10 +34,10 @@ class Sources:
         self._read_at = time.monotonic()
         self._thrift = 1.0  # the part of the usual rate that a crowd leaves
         self._places: dict[int, _Place] = {}  # by digest
-        self._fresh: _Samples = {}
-        self._early: _Samples = {}  # taken after the last reading had their tally's bytes
-        self._given: _Samples = {}
-        self._given_before: _Samples = {}
+        self._fresh: _ByTally = {}
+        self._early: _ByTally = {}  # taken after the last reading had their tally's bytes
+        self._given: _ByTally = {}
+        self._given_before: _ByTally = {}
         self.usage = 0, self._sources.limit
         board.next_reading(_STRATA_A_SECOND)
 
@@ -61,54 +62,45 @@ class Sources:
             for index, digest in enumerate(digests)
         }
         known |= self._places  # a name may be drained one reading before a sample that found it
-        fresh: _Samples = defaultdict(list)
-        for (tally, letters, digest), (weight, samples, ticks) in zip(
-            _KEY.iter_unpack(keys), _VALUE.iter_unpack(values), strict=True
-        ):
-            if digest not in known:
-                continue
-            (folders, upstream), ending = known[digest], _ending(letters)
-            if weight:
-                fresh[tally].append(SourceSample(folders, ending, upstream, weight, samples))
-            if ticks:
-                fresh[tally + _TICKS].append(SourceSample(folders, ending, upstream, ticks, 0))
+        name_of = functools.cache(functools.partial(_name, known))
+        fresh: _ByTally = defaultdict(list)
+        entries = zip(_KEY.iter_unpack(keys), _VALUE.iter_unpack(values), strict=True)
+        for (tally, packed), amounts in entries:
+            if name := name_of(packed):
+                fresh[tally].append((name, amounts))
         self._early, self._fresh = self._fresh, fresh
         self._given_before, self._given = self._given, {}
 
-    def attach(self, tally: Tally, key: bytes, added: int, unnamed: int) -> None:
-        """`key` is the tally's and its half's. `unnamed` of the weight `added` has no sample."""
-        found = self._take(key + b"\0")
-        if tally.sending or tally.working:
-            tally.ticked += self._take(key + b"\0" + _TICKS)
-        if hints := self._take(key + b"\1"):
-            tally.read_elsewhere += hints
-            weight, samples = sum(h.weight for h in hints), sum(h.samples for h in hints)
-            found.append(SourceSample(None, weight=weight, samples=samples))
-        if unnamed:
-            found += _unknown(tally, unnamed)
+    def claim(self, key: bytes, weight: int, has_lost_some: bool) -> Samples:
+        """For the weight that a tally has gained. `key` is the tally's and its half's."""
+        found = self._fresh.pop(key, [])
+        if key in self._early:
+            found += self._early[key]
         if found:
             self._given[key] = found
-        elif before := self._given_before.get(key):
+        elif not has_lost_some and key in self._given_before:
             # Its bytes came as the last reading was made, and that one's samples stood for them.
-            found = _repeated(before, added)
-        tally.sources += found
-
-    def _take(self, key: bytes) -> list[SourceSample]:
-        found = self._fresh.pop(key, [])
-        return found + self._early[key] if key in self._early else found
+            return _repeated(self._given_before[key], weight)
+        return found
 
 
-def pooled(samples: list[SourceSample]) -> list[SourceSample]:
-    """One for each source. The first of each takes in the others."""
-    if len(samples) < 2:
-        return samples
-    firsts: dict[object, SourceSample] = {}
-    for sample in samples:
-        first = firsts.setdefault((sample.folders, sample.ending, sample.upstream), sample)
-        if first is not sample:
-            first.weight += sample.weight
-            first.samples += sample.samples
-    return list(firsts.values())
+def attach(tally: Tally, samples: Samples, unnamed: int) -> None:
+    """`unnamed` is the weight of its lost samples."""
+    by_name = defaultdict(list)
+    for name, amounts in samples:
+        by_name[name].append(amounts)
+    for (elsewhere, folders, ending, upstream), parts in by_name.items():
+        weight, count, ticks = map(sum, zip(*parts, strict=True))
+        if weight:
+            kept = tally.read_elsewhere if elsewhere else tally.sources
+            kept.append(SourceSample(folders, ending, upstream, weight, count))
+        if ticks and not elsewhere:
+            tally.ticked.append(SourceSample(folders, ending, upstream, ticks, 0))
+    if hints := tally.read_elsewhere:
+        weight, count = sum(h.weight for h in hints), sum(h.samples for h in hints)
+        tally.sources.append(SourceSample(None, weight=weight, samples=count))
+    if unnamed:
+        tally.sources += _unknown(tally, unnamed)
 
 
 def file_sample(name: Any, letters: bytes, weight: int) -> SourceSample:
@@ -117,18 +109,23 @@ def file_sample(name: Any, letters: bytes, weight: int) -> SourceSample:
     return SourceSample((CUT,) if folders is None else folders, _ending(letters), weight=weight)
 
 
-@functools.lru_cache(1024)
 def _ending(letters: bytes) -> str:
     text = letters.rstrip(b"\0").decode()
     return f".{text}" if text else ""
 
 
-def _repeated(samples: list[SourceSample], weight: int) -> list[SourceSample]:
-    total = sum(sample.weight for sample in samples)
-    return [
-        SourceSample(s.folders, s.ending, s.upstream, max(1, s.weight * weight // total), samples=0)
-        for s in samples
-    ]
+def _name(places: dict[int, _Place], packed: bytes) -> _Name | None:
+    elsewhere, letters, digest = _NAME.unpack(packed)
+    if digest not in places:
+        return None
+    folders, upstream = places[digest]
+    return elsewhere, folders, _ending(letters), upstream
+
+
+def _repeated(samples: Samples, weight: int) -> Samples:
+    parts = [(name, amounts[0]) for name, amounts in samples if amounts[0]]
+    total = sum(part for _, part in parts)
+    return [(name, (max(1, part * weight // total), 0, 0)) for name, part in parts]
 
 
 def _unknown(tally: Tally, weight: int) -> list[SourceSample]:

@@ -1,5 +1,7 @@
 """Decodes the entries of the map of stacks."""
 
+import random
+from collections.abc import Container, Iterable, Iterator
 from itertools import takewhile
 from typing import Any
 
@@ -8,9 +10,21 @@ from fastpath.probes.readings import Snapshot, StackSample
 
 _KINDS, _PATHS = tuple(Kind), tuple(Path)
 _OF_FRAME = int(Place.OF_FRAME)
+_THINNING = 16
 
 
-def stack_sample(key: Any, taken: Any) -> StackSample:
+def thinned(
+    entries: Iterable[tuple[Any, Any]], waiting: Container[int]
+) -> Iterator[tuple[int, StackSample]]:
+    """With their tasks' serials. Those that wait for their turn keep a few, which weigh more."""
+    for key, taken in entries:
+        if key.serial not in waiting:
+            yield key.serial, _sample(key, taken, taken.weight)
+        elif not random.randrange(_THINNING):
+            yield key.serial, _sample(key, taken, taken.weight * _THINNING)
+
+
+def _sample(key: Any, taken: Any, weight: int) -> StackSample:
     snapshot = None if taken.is_unwound else _snapshot(taken)
     return StackSample(
         bool(key.reading),
@@ -18,7 +32,7 @@ def stack_sample(key: Any, taken: Any) -> StackSample:
         _KINDS[key.target],
         key.port or None,
         (snapshot.pc,) if snapshot else tuple(takewhile(bool, taken.words[: taken.count])),
-        taken.weight,
+        weight,
         _PATHS[key.path],
         snapshot,
     )

@@ -3,7 +3,10 @@
 import ctypes
 import errno
 import mmap
+import operator
 import os
+import struct
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from fastpath.probes.errors import ProbeError
@@ -14,6 +17,7 @@ _BATCH = 512
 _FEW = 512  # entries, which may be read one by one
 _LOOKUP, _NEXT_KEY, _LOOKUP_AND_DELETE = 1, 4, 21
 _LOOKUP_BATCH, _LOOKUP_AND_DELETE_BATCH = 24, 25
+_UNSIGNED = {1: "B", 2: "H", 4: "I", 8: "Q"}
 
 
 class _Batch(ctypes.Structure):
@@ -32,6 +36,17 @@ class _Batch(ctypes.Structure):
 def _limit(table: Any) -> int:
     """BCC 0.18's tables have no `max_entries`."""
     return int(load_bcc().lib.bpf_table_max_entries_id(table.bpf.module, table.map_id))
+
+
+def unpacker(layout: Any, *names: str) -> Callable[[Any], Iterator[tuple[int, ...]]]:
+    """Gives these unsigned fields of each entry of an array, in a quarter of ctypes' time."""
+    form, end, in_order = "=", 0, sorted(names, key=lambda name: getattr(layout, name).offset)
+    for field in (getattr(layout, name) for name in in_order):
+        form += f"{field.offset - end}x{_UNSIGNED[field.size]}"
+        end = field.offset + field.size
+    entries = struct.Struct(f"{form}{ctypes.sizeof(layout) - end}x").iter_unpack
+    as_named = operator.itemgetter(*map(in_order.index, names))
+    return lambda array: map(as_named, entries(array))
 
 
 class Mapped:

@@ -1,17 +1,20 @@
 """What was added to the kernel's tallies. Each lasts one period, so idle ones take no room."""
 
 import errno
+import functools
+import struct
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from operator import attrgetter, sub
+from operator import sub
 from typing import Any, Literal, NamedTuple
 
 from fastpath.probes.abi import GRACE_SECONDS, Kind, Path, Pool, Tls, Trait
 from fastpath.probes.board import Board
 from fastpath.probes.readings import Tally, TlsSign
-from fastpath.probes.sources import Sources, pooled
-from fastpath.probes.tables import Table
+from fastpath.probes.sources import Samples, Sources, attach
+from fastpath.probes.tables import Table, unpacker
 
 _KINDS, _PATHS = tuple(Kind), tuple(Path)
 _SMALL, _INBOUND = int(Trait.SMALL), int(Trait.INBOUND)
@@ -20,8 +23,11 @@ _MODES: dict[int, Literal["user", "kernel", "refused"]] = {
     Tls.KERNEL: "kernel",
     Tls.REFUSED: "refused",
 }
-_COUNTS = attrgetter("bytes", "calls", "reclaimed", "read", "unnamed", "sending", "working")
-_Totals = dict[bytes, tuple[int, ...]]
+_KEY = struct.Struct("Q8s")  # a struct tally_key: the task's serial, and the flow
+_COUNTS = ("bytes", "read", "unnamed", "calls", "reclaimed", "sending", "working")
+_STATES = ("chunk", "tls_error")
+
+_Values = tuple[int, ...]  # the counts, and then the states
 
 
 class Addition(NamedTuple):
@@ -33,14 +39,8 @@ class Addition(NamedTuple):
 class Pending:
     """What one task has added since it was last taken."""
 
-    additions: dict[bytes, Addition] = field(default_factory=dict)  # by the tally's key
+    flows: dict[bytes, list[tuple[_Values, Samples]]] = field(default_factory=dict)
     weight: int = 0
-
-
-class _Entries(NamedTuple):
-    keys: Any
-    values: Any
-    before: _Totals  # of the last look in this period
 
 
 class Tallies:
@@ -49,6 +49,7 @@ class Tallies:
         self.sources = Sources(module, board)
         self.pending: dict[int, Pending] = defaultdict(Pending)  # by serial
         self._halves = _Half(module, 0), _Half(module, 1)
+        self._flow = functools.lru_cache(4096)(functools.partial(_flow, self._halves[0].Key))
         self._turned_at = time.monotonic()
         self.usage = 0, self._halves[0].limit
 
@@ -57,47 +58,42 @@ class Tallies:
         filling, resting = self._halves[parity], self._halves[1 - parity]
         # A program that began before the last turn may have added to the resting half since.
         turn = time.monotonic() - self._turned_at >= GRACE_SECONDS
-        late = resting.changed(drain=turn)
+        late = resting.gains(drain=turn)
         self.sources.begin_reading()
         if turn:
             self._board.reset(resting.pool)
             self._board.next_period()
             self._turned_at = time.monotonic()
-        found = filling.changed(drain=False)
+        found = filling.gains(drain=False)
         self.sources.collect()
         self.usage = filling.entries, filling.limit
         self._add(late, resting.parity)
         self._add(found, filling.parity)
 
     def take(self, serial: int) -> list[Addition]:
-        additions = list(self.pending.pop(serial).additions.values())
-        for tally, _ in additions:
-            tally.sources = pooled(tally.sources)
-        return additions
+        return [self._sum(*flow) for flow in self.pending.pop(serial).flows.items()]
 
-    def _add(self, entries: _Entries, parity: bytes) -> None:
-        keys, values, totals = entries
-        for key, value in zip(keys, values, strict=True):
-            before = totals.get(name := bytes(key))
-            totals[name] = total = _COUNTS(value)
-            if total == before:
-                continue
-            more = map(sub, total, before) if before else total
-            moved, calls, reclaimed, read, unnamed, sending, working = more
-            pending = self.pending[key.serial]
-            if not (addition := pending.additions.get(name)):
-                addition = pending.additions[name] = _blank(key, value)
-            tally, weight = addition.tally, moved if moved > read else read
+    def _add(self, gains: Iterable[tuple[tuple[int, bytes], _Values]], parity: bytes) -> None:
+        """It runs for each tally in each reading, and so leaves all that it can to `take`."""
+        for key, values in gains:
+            moved, read, unnamed = values[:3]
+            weight = moved if moved > read else read
+            claimed = _KEY.pack(*key) + parity
+            samples = self.sources.claim(claimed, weight, unnamed > 0) if moved else []
+            pending = self.pending[key[0]]
             pending.weight += weight
-            tally.bytes += moved
-            tally.calls += calls
-            tally.reclaimed += reclaimed
-            tally.read += read
-            tally.sending += sending
-            tally.working += working
-            tally.chunk = value.chunk or tally.chunk
-            if moved:
-                self.sources.attach(tally, name + parity, weight, unnamed)
+            pending.flows.setdefault(key[1], []).append((values, samples))
+
+    def _sum(self, flow: bytes, parts: list[tuple[_Values, Samples]]) -> Addition:
+        values, samples = zip(*parts, strict=True)
+        *counts, chunks, errors = zip(*values, strict=True)
+        path, source, target, port, small, inbound, tls = self._flow(flow)
+        moved, read, unnamed, calls, reclaimed, sending, working = map(sum, counts)
+        chunk = chunks[-1] or max(chunks)
+        tally = Tally(path, source, target, port, small, moved, calls, chunk, reclaimed, read)
+        tally.inbound, tally.sending, tally.working = inbound, sending, working
+        attach(tally, [each for part in samples for each in part], unnamed)
+        return Addition(tally, _sign(port, tls, errors[-1]) if tls and port else None)
 
 
 def prevailing(signs: Counter[TlsSign]) -> list[TlsSign]:
@@ -110,29 +106,39 @@ class _Half:
         self.pool, self.parity = Pool(Pool.EVEN_TALLIES + parity), bytes([parity])
         self._table = Table(module, self.pool.name.lower())
         self.limit, self.entries = self._table.limit, 0
-        self._raw = b""
-        self._totals: _Totals = {}
+        self.Key, self._unpack = self._table.Key, unpacker(self._table.Leaf, *_COUNTS, *_STATES)
+        self._before = b"", b""  # its keys and values at the last look in this period
 
-    def changed(self, drain: bool) -> _Entries:
-        """All of its entries, unless none has changed."""
+    def gains(self, drain: bool) -> Iterable[tuple[Any, _Values]]:
+        """Of the entries that have changed since the last look."""
         keys, values = self._table.drain() if drain else self._table.read()
-        raw, self.entries = bytes(values), len(keys)
-        found = _Entries((), (), {}) if raw == self._raw else _Entries(keys, values, self._totals)
-        self._raw = raw
-        if drain:
-            self._raw, self._totals = b"", {}
-        return found
+        before, now, self.entries = self._before, (bytes(keys), bytes(values)), len(keys)
+        self._before = (b"", b"") if drain else now
+        if now == before:
+            return ()
+        if not before[0]:
+            return self._entries(*now)
+        earlier = dict(self._entries(*before))
+        changed = (entry for entry in self._entries(*now) if entry[1] != earlier.get(entry[0]))
+        return [(key, _less(total, earlier.get(key))) for key, total in changed]
+
+    def _entries(self, keys: bytes, values: bytes) -> Iterable[tuple[Any, _Values]]:
+        return zip(_KEY.iter_unpack(keys), self._unpack(values), strict=True)
 
 
-def _blank(key: Any, value: Any) -> Addition:
-    source, target, port = _KINDS[key.source], _KINDS[key.target], key.port or None
+def _less(total: _Values, earlier: _Values | None) -> _Values:
+    counts = len(_COUNTS)
+    return (*map(sub, total[:counts], earlier), *total[counts:]) if earlier else total
+
+
+def _flow(layout: Any, flow: bytes) -> tuple[Any, ...]:
+    """A tally's first fields, whether it is inbound, and its TLS."""
+    key = layout.from_buffer_copy(_KEY.pack(0, flow))
+    path, source, target = _PATHS[key.path], _KINDS[key.source], _KINDS[key.target]
     small, inbound = bool(key.traits & _SMALL), bool(key.traits & _INBOUND)
-    tally = Tally(_PATHS[key.path], source, target, port, small, 0, 0, inbound=inbound)
-    return Addition(tally, _sign(key, value) if key.tls and port else None)
+    return path, source, target, key.port or None, small, inbound, key.tls
 
 
-def _sign(key: Any, value: Any) -> TlsSign:
-    error = value.tls_error if key.tls == Tls.REFUSED else 0
-    return TlsSign(
-        key.port, _MODES[key.tls], errno.errorcode.get(error, str(error)) if error else None
-    )
+def _sign(port: int, tls: int, error: int) -> TlsSign:
+    refusal = errno.errorcode.get(error, str(error)) if error and tls == Tls.REFUSED else None
+    return TlsSign(port, _MODES[tls], refusal)

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from fastpath.probes.abi import SLOT_MASK
 from fastpath.probes.tallies import Pending
 
-CROWD = 50  # tasks with something to report
-TURN_READINGS = 5
+# By the number of tasks with something to report. Each divides the next, so no turn is missed.
+TURN_READINGS = {0: 1, 50: 5, 500: 10}
 LIGHT_BYTES = 1 << 20  # that may wait: a quarter of what an alert takes
 EAGER_REPORTS = 15  # of a new task, for its baseline or its alert
 
@@ -20,7 +20,7 @@ _NOTHING = Pending()
 @dataclass(slots=True)
 class _Task:
     reports: int = 0
-    tallies: Set[bytes] = frozenset()  # the keys of those in its last report
+    flows: Set[bytes] = frozenset()  # those in its last report
 
 
 class Turns:
@@ -35,22 +35,21 @@ class Turns:
         """The tasks to report now, each with the readings that it covers. None urges them all."""
         reading = self._reading = self._reading + 1
         self.waiting = dict.fromkeys(heard, reading) | self.waiting
-        is_crowd = len(self.waiting) > CROWD
+        turn = max(n for crowd, n in TURN_READINGS.items() if crowd <= len(self.waiting))
         due = {}
         for serial, since in self.waiting.items():
             task = self._tasks.get(serial) or self._tasks.setdefault(serial, _Task())
             counts = pending.get(serial, _NOTHING)
             if (
-                not is_crowd
-                or (reading + (serial & SLOT_MASK)) % TURN_READINGS == 0
+                (reading + (serial & SLOT_MASK)) % turn == 0
                 or task.reports < EAGER_REPORTS
                 or counts.weight >= LIGHT_BYTES
-                or not counts.additions.keys() <= task.tallies
+                or not counts.flows.keys() <= task.flows
                 or urgent is None
                 or serial in urgent
             ):
                 due[serial] = reading - since + 1
-                task.reports, task.tallies = task.reports + 1, set(counts.additions)
+                task.reports, task.flows = task.reports + 1, set(counts.flows)
         for serial in due:
             del self.waiting[serial]
         return due

@@ -18,6 +18,7 @@ from fastpath.probes.reader import boot_time
 STALE_SECONDS = 5
 LATE_SECONDS = 1.5
 _SURVEY_READINGS = 3
+_WEIGHING_READINGS = 60  # that takes a look at each open descriptor, and seldom changes
 
 
 class StatusTracker:
@@ -51,8 +52,9 @@ class StatusTracker:
             self._maps = {name: MapUsage(*usage) for name, usage in probes.usage().items()}
             self._partly_unseen = sum(bool(p.unseen) for p in inventory.processes.values())
             self._helper_bytes = sum(map(resident_bytes, self._watch.symbolizer.pids()))
-            self._kernel_bytes = kernel_bytes()
             self.warnings = self._watch.warnings() + self.budget.warnings()
+        if inventory.readings % _WEIGHING_READINGS == 1:
+            self._kernel_bytes = kernel_bytes()
         self._read_at = wall
 
     def check_blindness(self, status: Status) -> dict[str, str]:

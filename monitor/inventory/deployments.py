@@ -212,6 +212,5 @@ def merge_calls(syscalls: Iterable[Syscall]) -> list[Syscall]:
 
 
 def _unpacked(packed: Iterable[bytes]) -> Iterator[Syscall]:
-    for totals in packed:
-        for name, counts in unpack_calls(totals).items():
-            yield Syscall(name=name, **counts._asdict())
+    for name, counts in unpack_calls(*packed).items():
+        yield Syscall(name=name, **counts._asdict())

@@ -28,9 +28,9 @@ class StackTable:
 
     def add(self, flow: FlowKey | None, stack: Stack) -> None:
         key = _Key(flow, stack.side, stack.unit, stack.frames, stack.moved, stack.trouble)
-        if key not in self._weights and len(self._weights) >= MAX_STACKS:
+        if (weight := self._weights.get(key)) is None and len(self._weights) >= MAX_STACKS:
             self._evict()
-        self._weights[key] = self._weights.get(key, 0) + stack.weight
+        self._weights[key] = (weight or 0) + stack.weight
         if stack.frames and not stack.trouble:
             # Names have arrived after all, so what kept them is no longer the reason for anything.
             for old in [k for k in self._weights if k.trouble and _kind(k) == _kind(key)]:

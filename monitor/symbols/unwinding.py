@@ -17,9 +17,11 @@ class Trail(NamedTuple):
 
     def fits(self, snapshot: Snapshot) -> bool:
         """Whether one that starts at the same instruction has the same frames."""
-        return all(snapshot.code.get(place) == word for place, word in self.code.items()) and all(
-            snapshot.frames.get(place) == word for place, word in self.frames.items()
-        )
+        return _agree(self.code, snapshot.code) and _agree(self.frames, snapshot.frames)
+
+
+def _agree(looked_at: dict[int, int | None], words: dict[int, int]) -> bool:
+    return list(map(words.get, looked_at)) == list(looked_at.values())
 
 
 def unwind(

@@ -7,10 +7,10 @@ import pytest
 
 from fastpath.probes.readings import unpack_calls
 from fastpath.probes.tallies import Pending
-from fastpath.probes.turns import CROWD, EAGER_REPORTS, LIGHT_BYTES, TURN_READINGS, Turns
+from fastpath.probes.turns import EAGER_REPORTS, LIGHT_BYTES, Turns
 from tests.support.programs import build_c, wait_for
 
-MANY = set(range(20 * TURN_READINGS))
+MANY, TURN_READINGS = set(range(100)), 5
 USUAL = Pending({b"fast": None}, 1000)
 
 
@@ -22,7 +22,7 @@ def settled(tasks):
 
 
 def test_no_one_waits_outside_a_crowd():
-    few = set(range(CROWD))
+    few = set(range(49))
     assert settled(few).due(few, dict.fromkeys(few, USUAL), ()).keys() == few
 
 
