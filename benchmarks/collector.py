@@ -16,10 +16,10 @@ from tests.support.daemon import Daemon
 from tests.support.programs import Children, build_c, wait_for
 
 CORES = sorted(os.sched_getaffinity(0))
-CPU_TARGETS = {100: 1, 1000: 5}  # busy processes, and percent of a core
+CPU_TARGETS = {100: 1, 1000: 4}  # busy processes, and percent of a core
 MEMORY_TARGET_MIB = 150
 START_TARGET_SECONDS = 2
-SETTLING_READINGS = 20  # a new process is named once, and at first its stacks are sampled often
+SETTLING_READINGS = 30  # a new process is named once, and at first is in every reading
 
 
 def is_healthy(daemon):

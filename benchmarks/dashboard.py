@@ -34,6 +34,7 @@ from tests.support.programs import Children, build_c, wait_for
 
 TARGET_MS = 200
 TARGET_KIB = 200
+TARGET_PERCENT = 10  # of a core, for the collector in the crowd with no tab
 CROWD = 1900
 SETTLING_READINGS = 45  # until the sparklines are full, and baselines are learned
 CPU_FIELDS = ("collector_cpu_seconds", "web_cpu_seconds")
@@ -230,13 +231,15 @@ def measure_crowd(daemon, args):
     daemon.wait_for_readings(SETTLING_READINGS)
     title = f"{CROWD:,} services, one tab"
     print(f"{title:28}{'KiB an update':>15}{'collector, % of a core':>24}{'web process':>13}")
-    weights = {}
+    weights, costs = {}, {}
     for name, path in {"no tab": None, **pages, "the whole overview": "overview"}.items():
-        weights[name], collector, web = cost_of_updates(daemon, path, args.seconds)
-        print(f"{name:28}{weights[name]:15.1f}{collector:24.1f}{web:13.1f}", flush=True)
+        weights[name], costs[name], web = cost_of_updates(daemon, path, args.seconds)
+        print(f"{name:28}{weights[name]:15.1f}{costs[name]:24.1f}{web:13.1f}", flush=True)
     met = max(weights[name] for name in pages) < TARGET_KIB
     print(f"target, an update under {TARGET_KIB} KiB: {'met' if met else 'MISSED'}")
-    return met
+    cheap = costs["no tab"] <= TARGET_PERCENT
+    print(f"target, the collector within {TARGET_PERCENT}%: {'met' if cheap else 'MISSED'}")
+    return met and cheap
 
 
 def main():

@@ -13,7 +13,8 @@ from fastpath.probes.errors import ProbeError
 from fastpath.probes.library import load_bcc
 from fastpath.probes.programs import bpf
 
-_BATCH = 512
+_BATCH_BYTES = 64 << 10
+_LEAST_BATCH = 64  # entries; the kernel needs room for all those of a bucket
 _FEW = 512  # entries, which may be read one by one
 _LOOKUP, _NEXT_KEY, _LOOKUP_AND_DELETE = 1, 4, 21
 _LOOKUP_BATCH, _LOOKUP_AND_DELETE_BATCH = 24, 25
@@ -157,12 +158,13 @@ class Table:
         return not failed
 
     def _batches(self, command: int) -> tuple[bytearray, bytearray]:
-        key_room, leaf_room = (self.Key * _BATCH)(), (self.Leaf * _BATCH)()
+        room = max(_LEAST_BATCH, _BATCH_BYTES // ctypes.sizeof(self.Leaf))
+        key_room, leaf_room = (self.Key * room)(), (self.Leaf * room)()
         keys, leaves = bytearray(), bytearray()
         cursor = ctypes.c_uint32()
         batch = _Batch(None, *map(ctypes.addressof, (cursor, key_room, leaf_room)), map=self._fd)
         while True:
-            batch.count = _BATCH
+            batch.count = room
             more = self._finds(command, batch)
             keys += memoryview(key_room)[: batch.count]
             leaves += memoryview(leaf_room)[: batch.count]

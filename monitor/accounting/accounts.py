@@ -2,7 +2,6 @@
 
 from collections import deque
 from itertools import islice
-from statistics import fmean
 from typing import NamedTuple
 
 from fastpath.monitor.accounting.accountant import Accountant, Outputs
@@ -64,7 +63,7 @@ class Accounting:
     def _scale(self, activity: Activity) -> tuple[Activity, float]:
         serial, share = activity.task.serial, self._shares[-1]
         if activity.readings > 1:
-            share = fmean(islice(reversed(self._shares), activity.readings))
+            share = sum(islice(reversed(self._shares), activity.readings)) / activity.readings
         if share < 1 and serial not in self._scalers:
             self._scalers[serial] = Scaler(activity.calls if serial in self._accountants else b"")
         scaler = self._scalers.pop(serial, None) if activity.exited else self._scalers.get(serial)

@@ -116,7 +116,8 @@ class StatusTracker:
 
     def _weigh_overhead(self, seconds: float) -> None:
         probes, inventory = self._watch.probes, self._watch.inventory
-        processes = *inventory.exited, *inventory.processes.values()
+        overheads = probes.overheads()
+        processes = (*inventory.exited, *inventory.processes.values()) if overheads else ()
         services = {process.task.pid: process.service for process in processes}
 
         def payer_of(overhead: Overhead) -> Payer | None:
@@ -124,8 +125,8 @@ class StatusTracker:
                 return Payer(service.record.name, service.record.id)
             return Payer(overhead.name) if overhead.watched else None
 
-        overheads = [(payer_of(each), each) for each in probes.overheads()]
-        self.budget.note(overheads, seconds, self._watch.watched_share)
+        payers = [(payer_of(each), each) for each in overheads]
+        self.budget.note(payers, seconds, self._watch.watched_share)
         if self._watch.watched_share < 1:
             self._exact_from = inventory.readings + WINDOW_READINGS
         probes.sample(self.budget.share)

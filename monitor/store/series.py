@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -80,7 +80,9 @@ class _Part(NamedTuple):
     points: dict[int, Amounts]  # the whole reading's, by series
 
 
-def total(amounts: Iterable[Amounts]) -> Amounts:
+def total(amounts: Collection[Amounts]) -> Amounts:
+    if len(amounts) == 1:
+        return next(iter(amounts))
     return tuple(map(sum, zip(IDLE, *amounts, strict=True)))
 
 
@@ -111,7 +113,7 @@ def append(connection: sqlite3.Connection, seconds: Sequence[Second]) -> None:
 def _add(connection: sqlite3.Connection, width: int, time: int, parts: Sequence[_Part]) -> None:
     key = (width, time)
     seconds = sum(second.watched(piece) for second, piece, _ in parts)
-    host = total(second.share(second.host, piece) for second, piece, _ in parts)
+    host = total([second.share(second.host, piece) for second, piece, _ in parts])
     shares = defaultdict(list)
     for second, piece, points in parts:
         for number, amounts in points.items():
