@@ -172,13 +172,14 @@ def test_a_login_behind_nginx_returns_to_the_alert(daemon, marked_up, page, spaw
     page.goto(f"{front}/login?next=../../elsewhere")
     log_in(page, token(daemon, "read"))
     expect(region(page, "Services")).to_contain_text(MARKUP)
-    page.keyboard.press("p")  # a refresh that crossed the logout would be refused
     page.route("**/logout", lambda route: route.abort(), times=1)
     page.get_by_role("button", name="Log out").click()
     expect(page.locator("#banner")).to_contain_text("Logging out failed")
     page.complaints[:] = [text for text in page.complaints if "ERR_FAILED" not in text]
     page.get_by_role("button", name="Log out").click()
     expect(page.locator("h1")).to_have_text("Log in")
+    # A refresh that crosses the logout is refused.
+    page.complaints[:] = [text for text in page.complaints if "401" not in text]
 
 
 def test_a_long_table_keeps_scroll_focus_and_selection(daemon, page, spawn):
