@@ -3,7 +3,6 @@
 import hmac
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterable, Sequence
 
 import msgspec
@@ -18,7 +17,8 @@ from fastpath.monitor.delivery.announcement import (
     link_base,
     timestamp,
 )
-from fastpath.monitor.delivery.outbox import AttemptLog, Entry, count_dropped
+from fastpath.monitor.delivery.dispatcher import Dispatcher, Queues
+from fastpath.monitor.delivery.outbox import AttemptLog
 from fastpath.monitor.delivery.sender import Sender
 from fastpath.monitor.delivery.target import Identity, Target, heirs
 from fastpath.monitor.records import (
@@ -33,13 +33,7 @@ from fastpath.monitor.records import (
 from fastpath.monitor.store.database import Store
 from fastpath.monitor.store.rows import Write, keyed_row, upsert
 
-DRAIN_SECONDS = 1.0
-# How long a removed receiver's entries are kept, in case it was removed by mistake.
-UNCLAIMED_SECONDS = 7 * 24 * 3600
-
 _ENDED_MEANWHILE = "It fired before the monitor started, and did not regress again before it ended."
-
-_Queues = dict[Sender, list[Entry]]
 
 
 class _Open(Announcement, frozen=True, kw_only=True):
@@ -58,22 +52,17 @@ class Notifier:
         self._store = store
         self.dashboard_url = dashboard_url
         self._lock = threading.Lock()
-        self._senders: list[Sender] = []
         self._attempts = AttemptLog(store)
-        self._unclaimed = store.read("outbox", Entry)
-        self._last_id = max((entry.id for entry in self._unclaimed), default=0)
         still_open = "id IN (SELECT id FROM alerts WHERE firing = 1)"
         self._open = {a.alert_id: a for a in store.read("announcements", _Open, still_open)}
         left_open = store.read("alerts", Alert, "firing = 1") if confirm_first else []
         self._unconfirmed = {alert.id for alert in left_open if alert.route}
+        self._dispatcher = Dispatcher(store, self._new_sender)
         self.reconfigure(settings)
 
     def close(self) -> None:
         """Call it before closing the store. What is not yet delivered waits for the next run."""
-        deadline = time.monotonic() + DRAIN_SECONDS
-        for sender in self._senders:
-            sender.drain(deadline)
-            sender.stop()
+        self._dispatcher.close()
 
     def notify(
         self, alerts: Sequence[Alert], also: Sequence[Service | Deployment | Baseline] = ()
@@ -81,7 +70,7 @@ class Notifier:
         """Save alerts that fired, escalated or ended, with `also` and the outbox, or nothing."""
         with self._lock:
             writes = [upsert(record) for record in also]
-            queues: _Queues = {sender: [] for sender in self._senders}
+            queues: Queues = {sender: [] for sender in self._senders}
             for alert in alerts:
                 earlier = self._open.pop(alert.id, None)
                 told = self._announce(alert, earlier)
@@ -100,15 +89,17 @@ class Notifier:
                 ]
                 encoded = msgspec.Raw(msgspec.json.encode(told))
                 for sender in audience:
-                    queues[sender].append(self._entry(sender.target.identity, told, encoded))
+                    queues[sender].append(
+                        self._dispatcher.entry(sender.target.identity, told, encoded)
+                    )
                 if firing:
                     self._remember(told, [sender.target.identity for sender in audience])
                 else:
-                    writes += self._end_for_absent(told, encoded)
+                    writes += self._dispatcher.end_for_absent(told, encoded)
                 writes += upsert(alert), self._open_row(alert.id)
-            self._submit(writes, queues)
+            self._dispatcher.submit(writes, queues)
             if any(alert.name == "TestAlert" for alert in alerts):
-                self._try_now()
+                self._dispatcher.try_now()
 
     def hold(self, alerts: Sequence[Alert], silence_of: Callable[[Alert], Silence]) -> None:
         """Save alerts that silences keep from everyone, with the reason."""
@@ -127,7 +118,7 @@ class Notifier:
         with self._lock:
             if confirmed := self._unconfirmed.difference(still_unconfirmed):
                 self._unconfirmed -= confirmed
-                self._try_now()
+                self._dispatcher.try_now()
 
     def amend(self, alerts: Sequence[Alert]) -> None:
         """Save alerts whose facts changed. Resends tell the new facts; nothing is sent now."""
@@ -142,11 +133,9 @@ class Notifier:
     def save_again(self) -> None:
         """Write all that is in memory, since the store has lost its copy."""
         with self._lock:
-            writes = [*map(self._open_row, self._open), *(e.saving() for e in self._unclaimed)]
-            self._store.writer.submit(writes)
+            self._store.writer.submit(map(self._open_row, self._open))
             self._attempts.save_again(self._store.writer)
-            for sender in self._senders:
-                sender.save_again()
+            self._dispatcher.save_again()
 
     def reconfigure(self, settings: Settings) -> None:
         """A queue follows its receiver through a change of name or of URL, but not of both."""
@@ -159,23 +148,9 @@ class Notifier:
                 Target(name, self._address(receiver), receiver, self._link_base)
                 for name, receiver in zip(settings.receiver_names, settings.receivers, strict=True)
             ]
-            running = {sender.target.identity: sender for sender in self._senders}
-            paired, kept = heirs(running, targets), {}
-            for identity, sender in running.items():
-                if (target := paired.get(identity)) and target.address == sender.target.address:
-                    sender.retarget(target)
-                    kept[target] = sender
-                else:
-                    self._unclaimed += sender.stop()
-            writer = self._store.writer
-            self._senders = [
-                kept.get(target)
-                or Sender(target, writer, self._attempts, self._open_alerts, self._unconfirmed)
-                for target in targets
-            ]
-            queues: _Queues = {sender: [] for sender in self._senders}
-            writes = self._inherit([s for s in self._senders if s.target not in kept], queues)
-            self._submit(writes + self._catch_up(queues) + self._expire(), queues)
+            writes, queues = self._dispatcher.retarget(targets)
+            writes += self._catch_up(queues) + self._dispatcher.expire()
+            self._dispatcher.submit(writes, queues)
 
     def detail(self, alert: Alert) -> AlertDetail:
         # In this order, so that a receiver that no longer waits has its attempt listed.
@@ -194,12 +169,16 @@ class Notifier:
     def status(self) -> list[ReceiverStatus]:
         return [sender.status() for sender in self._senders]
 
+    @property
+    def _senders(self) -> list[Sender]:
+        return self._dispatcher.senders
+
+    def _new_sender(self, target: Target) -> Sender:
+        writer = self._store.writer
+        return Sender(target, writer, self._attempts, self._open_alerts, self._unconfirmed)
+
     def _announce(self, alert: Alert, earlier: Announcement | None) -> Announcement:
         return announce(alert, self._settings, self._host, self._link_base, earlier)
-
-    def _try_now(self) -> None:
-        for sender in self._senders:
-            sender.try_now()
 
     def _note_withheld(self, alert: Announcement, otherwise: str = "") -> Sequence[Write]:
         """Kept, since the filter or the silence may be gone by the time that someone asks."""
@@ -220,12 +199,12 @@ class Notifier:
         self._unconfirmed.remove(alert_id)
         return knowing
 
-    def _end_warning(self, ended: Announcement, knowing: list[Identity], queues: _Queues) -> None:
+    def _end_warning(self, ended: Announcement, knowing: list[Identity], queues: Queues) -> None:
         """A chat keeps no state, and its readers would take this for good news."""
         for sender, queue in queues.items():
             target = sender.target
             if target.identity in knowing and target.receiver.format not in chat.FORMATS:
-                queue.append(self._entry(target.identity, ended))
+                queue.append(self._dispatcher.entry(target.identity, ended))
 
     def _remember(self, alert: Announcement, audience: list[Identity] | None) -> None:
         self._open[alert.alert_id] = replace(_Open(**asdict(alert)), audience=audience)
@@ -239,54 +218,7 @@ class Notifier:
         told = {attempt.receiver for attempt in self._attempts.of(alert_id) if attempt.delivered}
         return [sender.target.identity for sender in self._senders if sender.target.name in told]
 
-    def _entry(self, to: Identity, alert: Announcement, raw: msgspec.Raw | None = None) -> Entry:
-        self._last_id += 1
-        return Entry(
-            id=self._last_id,
-            receiver=to[0],
-            address=to[1],
-            queued_at=time.time(),
-            alert_id=alert.alert_id,
-            fingerprint=alert.fingerprint,
-            announcement=raw or msgspec.Raw(msgspec.json.encode(alert)),
-        )
-
-    def _submit(self, writes: list[Write], queues: _Queues) -> None:
-        savings = [entry.saving() for queue in queues.values() for entry in queue]
-        self._store.writer.submit(writes + savings)
-        for sender, queue in queues.items():
-            if queue:
-                sender.enqueue(queue)
-            sender.start()
-
-    def _inherit(self, senders: Sequence[Sender], queues: _Queues) -> list[Write]:
-        """Hand new senders the entries that earlier ones left for their receivers."""
-        left: dict[Identity, list[Entry]] = {}
-        for entry in sorted(self._unclaimed, key=lambda entry: entry.id):
-            left.setdefault((entry.receiver, entry.address), []).append(entry)
-        by_target, writes = {sender.target: sender for sender in senders}, []
-        for owner, target in heirs(left, list(by_target)).items():
-            entries = left.pop(owner)
-            if owner[1] != target.address:
-                writes += [entry.removal() for entry in entries]
-                entries = self._readdress(entries, target)
-            queues[by_target[target]] += (replace(e, receiver=target.name) for e in entries)
-        self._unclaimed = [entry for entries in left.values() for entry in entries]
-        return writes
-
-    def _readdress(self, entries: Sequence[Entry], target: Target) -> list[Entry]:
-        """Whoever is at the new address may know nothing, so each end comes after its firing."""
-        fired, queue = set(), []
-        for alert in (entry.decoded() for entry in entries):
-            if alert.status == "resolved" and alert.alert_id not in fired:
-                notes = {k: v for k, v in alert.annotations.items() if k != "resolution"}
-                firing = replace(alert, status="firing", ended_at=None, annotations=notes)
-                queue.append(self._entry(target.identity, firing))
-            fired.add(alert.alert_id)
-            queue.append(self._entry(target.identity, alert))
-        return queue
-
-    def _catch_up(self, queues: _Queues) -> list[Write]:
+    def _catch_up(self, queues: Queues) -> list[Write]:
         """Queue each open alert for the receivers that want it, and have not been told."""
         targets, writes = [sender.target for sender in self._senders], []
         queued = {s: {e.alert_id for e in (*s.waiting(), *queues[s])} for s in self._senders}
@@ -301,27 +233,13 @@ class Notifier:
                     # Old news must not push what is waiting out of a full queue.
                     if not target.wants(alert) or room[sender] <= 0:
                         continue
-                    queues[sender].append(self._entry(target.identity, alert))
+                    queues[sender].append(self._dispatcher.entry(target.identity, alert))
                     room[sender] -= 1
                 audience.append(target.identity)
             if audience != alert.audience:
                 self._remember(alert, audience)
                 writes.append(self._open_row(alert.alert_id))
         return writes
-
-    def _end_for_absent(self, alert: Announcement, encoded: msgspec.Raw) -> list[Write]:
-        """A removed receiver that comes back to this alert's firing must find its end too."""
-        absent = {(e.receiver, e.address) for e in self._unclaimed if e.alert_id == alert.alert_id}
-        entries = [self._entry(identity, alert, encoded) for identity in absent]
-        self._unclaimed += entries
-        return [entry.saving() for entry in entries]
-
-    def _expire(self) -> list[Write]:
-        oldest = time.time() - UNCLAIMED_SECONDS
-        if expired := [entry for entry in self._unclaimed if entry.queued_at < oldest]:
-            count_dropped(self._store.writer, expired, "it was removed")
-            self._unclaimed = [entry for entry in self._unclaimed if entry.queued_at >= oldest]
-        return [entry.removal() for entry in expired]
 
     def _open_alerts(self, target: Target) -> list[Announcement]:
         with self._lock:

@@ -56,6 +56,19 @@ def new_message_id() -> str:
     return f"msg_{secrets.token_hex(16)}"
 
 
+def identify(message: Sequence[Entry], queue: Iterable[Entry]) -> list[Entry]:
+    """Gives a message its id, if it has none. Returns the entries that changed."""
+    new, message_id = [entry for entry in message if not entry.message_id], new_message_id()
+    for entry in new:
+        entry.message_id = message_id
+    # What is left behind of an earlier request must not pass for a repeat of this one.
+    sent = {entry.message_id for entry in message}
+    left = [entry for entry in queue if entry.message_id in sent and entry not in message]
+    for entry in left:
+        entry.message_id = new_message_id()
+    return [*new, *left]
+
+
 class Failures(NamedTuple):
     tries: int
     detail: str

@@ -4,30 +4,24 @@ import logging
 import math
 import threading
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Sequence
 
-from fastpath.monitor.delivery import formats, outbox, pauses
+from fastpath.monitor.delivery import formats, outbox
 from fastpath.monitor.delivery.announcement import Announcement
 from fastpath.monitor.delivery.outbox import AttemptLog, Entry, Failures
-from fastpath.monitor.delivery.target import Target
+from fastpath.monitor.delivery.pauses import ROUND_FAILURES, Schedule
+from fastpath.monitor.delivery.resending import resend
+from fastpath.monitor.delivery.target import Target, fault
 from fastpath.monitor.delivery.transport import SendResult
 from fastpath.monitor.records import ReceiverStatus
 from fastpath.monitor.store.writer import Writer
 
-FIRST_RETRY_SECONDS = 1.0
-MAX_RETRY_SECONDS = 30.0
 OUTAGE_SECONDS = 60.0  # after this, a 503 or a silence may be the fault of the message after all
-ROUND_FAILURES = 10  # in a row, which end a round; enough to find one bad alert among 100
 PATIENCE = 3  # tries before an alert that is rejected may be given up
 COMMIT_WAIT_SECONDS = 1.0  # a disk that hangs must not hold an alert back
 
 log = logging.getLogger(__name__)
-
-
-def backoff(failures: int) -> float:
-    return pauses.doubling(failures, FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS)
 
 
 class Sender:
@@ -49,10 +43,9 @@ class Sender:
         self._changed = threading.Condition()
         self._queue: deque[Entry] = deque()
         self._rejects = outbox.Rejects()
-        self._retry_at = self._resend_at = self._quiet_until = self._delivered_at = 0.0
+        self._schedule = Schedule()
+        self._delivered_at = 0.0
         self._delivered = self._failures = self._failed_resends = 0
-        self._not_found = 0  # answers of 404 or 410 in a row
-        self._pause: pauses.Pause | None = None  # the one that ends at `_quiet_until`
         self._last_error: str | None = None
         self._stopped = False
         self._thread: threading.Thread | None = None
@@ -73,7 +66,7 @@ class Sender:
             self._queue.extend(entries)
             excess = range(len(self._queue) - outbox.MAX_WAITING)
             self._drop([self._queue[index] for index in excess], "its queue is full")
-            self._retry_at = 0.0  # news is worth a try now
+            self._schedule.retry_at = 0.0  # news is worth a try now
             self._changed.notify_all()
             self.start()
 
@@ -83,7 +76,7 @@ class Sender:
             if target == self.target:
                 return
             self.target = target
-            self._retry_at = self._resend_at = self._quiet_until = 0.0
+            self._schedule.clear()
             for entry in self._queue:
                 entry.receiver = target.name
             self._writer.submit(entry.saving() for entry in self._queue)
@@ -92,9 +85,7 @@ class Sender:
     def try_now(self) -> None:
         """Unless the receiver itself asked for a pause."""
         with self._changed:
-            self._retry_at = self._resend_at = 0.0
-            if self._pause and not self._pause.asked_for:
-                self._quiet_until = 0.0
+            self._schedule.hasten()
             self._changed.notify_all()
 
     def withdraw(self, alert_id: str) -> list[Entry]:
@@ -133,8 +124,8 @@ class Sender:
                 return None
             if alert_id in self._unconfirmed:
                 return "It fired before the monitor started, and is sent if the regression goes on."
-            if self._pause and self._quiet_until > time.monotonic():
-                return self._pause.reason
+            if pause := self._schedule.pause:
+                return pause.reason
             if failures := self._rejects.failures.get(entries[0].id):
                 after = " Its end is sent after that." if len(entries) > 1 else ""
                 return f"The last try failed ({failures.detail}), and it is tried again.{after}"
@@ -151,50 +142,29 @@ class Sender:
                 waiting=len(self._queue),
                 delivered=self._delivered,
                 failures=self._failures,
-                last_error=self._last_error and self._last_error + self._outlook(),
+                last_error=self._last_error and self._last_error + self._schedule.outlook(),
             )
-
-    def _outlook(self) -> str:
-        """Says so where the next try is further off than usual."""
-        now = time.monotonic()
-        wait = max(self._quiet_until, self._retry_at) - now
-        paused = self._pause if self._quiet_until > now else None
-        if paused and paused.asked_for:
-            return f"; it asked for a pause, of which {math.ceil(wait)} s are left"
-        if paused or (self._not_found and wait > MAX_RETRY_SECONDS):
-            return (
-                f"; its alerts are kept, and the next try is in {math.ceil(wait / 60)} min."
-                " Check its URL, and then run `fastpath test-alert`"
-            )
-        return ""
 
     def _ready(self) -> list[Entry]:
         return [entry for entry in self._queue if entry.alert_id not in self._unconfirmed]
-
-    def _backoff(self, failures: int) -> float:
-        """A missing address is seldom back in seconds, so the waits go on doubling."""
-        missing = min(failures, self._not_found)
-        longer = pauses.doubling(missing, FIRST_RETRY_SECONDS, pauses.MAX_GONE_SECONDS)
-        return max(backoff(failures), longer) if missing else backoff(failures)
 
     def _run(self) -> None:
         while work := self._wait_for_work():
             try:
                 work()
             except Exception as error:
-                detail = _fault(error)
+                detail = fault(error)
                 with self._changed:
                     self._note_failures(1, detail)
-                    self._retry_at = self._resend_at = time.monotonic() + backoff(self._failures)
+                    self._schedule.put_off(self._failures)
 
     def _wait_for_work(self) -> Callable[[], None] | None:
         with self._changed:
             while not self._stopped:
-                retry_at = self._retry_at if self._ready() else math.inf
                 resends = self.target.receiver.format == "alertmanager"
-                due = min(retry_at, self._resend_at if resends else math.inf)
-                if (delay := max(due, self._quiet_until) - time.monotonic()) <= 0:
-                    return self._send_round if due == retry_at else self._resend
+                delay, is_round = self._schedule.next(bool(self._ready()), resends)
+                if delay <= 0:
+                    return self._send_round if is_round else self._resend
                 self._changed.wait(None if delay == math.inf else delay)
             return None
 
@@ -220,9 +190,9 @@ class Sender:
             self._failures += len(failed)
             if failed and self._queue:
                 self._note_failures(0, failed[-1].detail)
-                if self._retry_at:  # or else news came during the last request
+                if self._schedule.retry_at:  # or else news came during the last request
                     tries = min(each.tries for each in failed)
-                    self._retry_at = time.monotonic() + self._backoff(tries)
+                    self._schedule.retry_at = time.monotonic() + self._schedule.backoff(tries)
             elif not self._ready():
                 self._rejects = outbox.Rejects()
                 self._note_recovery()
@@ -231,18 +201,10 @@ class Sender:
         with self._changed:
             if self._stopped:
                 return []
-            self._retry_at = time.monotonic()
+            self._schedule.retry_at = time.monotonic()
             limit = formats.GROUP_LIMITS[self.target.receiver.format]
             message = self._rejects.next_message(self._ready(), limit)
-            new, message_id = [e for e in message if not e.message_id], outbox.new_message_id()
-            for entry in new:
-                entry.message_id = message_id
-            # What is left behind of an earlier request must not pass for a repeat of this one.
-            sent = {entry.message_id for entry in message}
-            left = [e for e in self._queue if e.message_id in sent and e not in message]
-            for entry in left:
-                entry.message_id = outbox.new_message_id()
-            ticket = self._writer.submit(entry.saving() for entry in (*new, *left))
+            ticket = self._writer.submit(e.saving() for e in outbox.identify(message, self._queue))
         if message:
             self._writer.wait(ticket, COMMIT_WAIT_SECONDS)
         return message
@@ -253,12 +215,9 @@ class Sender:
             result = target.send(alerts, message_id)
         except Exception as error:
             # Like a receiver's own error, it may be this alert's alone.
-            return SendResult(_fault(error), 500)
+            return SendResult(fault(error), 500)
         with self._changed:
-            self._not_found = self._not_found + 1 if result.not_found else 0
-            pause = pauses.pause_after(result, target.receiver.format, self._not_found)
-            if pause and target == self.target:
-                self._pause, self._quiet_until = pause, time.monotonic() + pause.seconds
+            self._schedule.note(result, target.receiver.format, may_pause=target == self.target)
         return result
 
     def _note_delivery(
@@ -288,7 +247,7 @@ class Sender:
         hopeless = result.rejected and blamed and failures.tries > PATIENCE
         detail = f"{result.detail} (given up)" if hopeless else result.detail
         self._writer.submit(self._attempts.add(alerts, self.target.name, False, detail))
-        if not result.reached or result.status == 429 or self._quiet_until > time.monotonic():
+        if not result.reached or result.status == 429 or self._schedule.pause:
             return False
         if result.status in (None, 503) and failures.last_at - failures.first_at < OUTAGE_SECONDS:
             return False
@@ -314,25 +273,16 @@ class Sender:
             self._remove(entries)
 
     def _resend(self) -> None:
-        """Alertmanager forgets alerts when it restarts, and resolves those it stops hearing."""
         alerts = self._open_alerts(self.target)
         queued = {entry.fingerprint for entry in self.waiting()}
         alerts = [alert for alert in alerts if alert.fingerprint not in queued]
-        size = formats.GROUP_LIMITS["alertmanager"]
-        groups = deque(alerts[start : start + size] for start in range(0, len(alerts), size))
-        failed: list[SendResult] = []
-        while groups and len(failed) < ROUND_FAILURES:
-            group = groups.popleft()
-            if not (result := self._send(group, outbox.new_message_id())).delivered:
-                failed.append(result)
-                if result.status in (None, 404, 410, 429, 503):
-                    break
-                if half := len(group) // 2:
-                    groups.extendleft([group[half:], group[:half]])
+        failed = resend(alerts, self._send)
         with self._changed:
             self._failed_resends = self._failed_resends + 1 if failed else 0
-            pause = self._backoff(self._failed_resends) if failed else formats.RESEND_SECONDS
-            self._resend_at = time.monotonic() + pause
+            pause = (
+                self._schedule.backoff(self._failed_resends) if failed else formats.RESEND_SECONDS
+            )
+            self._schedule.resend_at = time.monotonic() + pause
             if failed:
                 self._note_failures(len(failed), failed[-1].detail)
             elif alerts and not self._ready():
@@ -349,9 +299,3 @@ class Sender:
         if self._last_error:
             log.info("receiver %s takes alerts again", self.target.name)
         self._last_error = None
-
-
-def _fault(error: Exception) -> str:
-    """Says where, and leaves out the exception's own words, which could quote the URL."""
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"a fault in fastpath: {type(error).__name__} in {place.name}, line {place.lineno}"

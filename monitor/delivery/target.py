@@ -1,6 +1,7 @@
 """A receiver: which alerts it wants, how it is sent them, and how it is known after a reload."""
 
 import time
+import traceback
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -77,3 +78,9 @@ def heirs(owners: Iterable[Identity], targets: Sequence[Target]) -> dict[Identit
                 paired[owner] = heir
                 free.remove(heir)
     return paired
+
+
+def fault(error: Exception) -> str:
+    """Says where, and leaves out the exception's own words, which could quote the URL."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"a fault in fastpath: {type(error).__name__} in {place.name}, line {place.lineno}"

@@ -51,10 +51,10 @@ def receiver():
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("fastpath.monitor.delivery.sender.FIRST_RETRY_SECONDS", 0.02)
-    monkeypatch.setattr("fastpath.monitor.delivery.sender.MAX_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr("fastpath.monitor.delivery.pauses.FIRST_RETRY_SECONDS", 0.02)
+    monkeypatch.setattr("fastpath.monitor.delivery.pauses.MAX_RETRY_SECONDS", 0.05)
 
 
 @pytest.fixture
 def no_retries(monkeypatch):
-    monkeypatch.setattr("fastpath.monitor.delivery.sender.backoff", lambda _: 3600)
+    monkeypatch.setattr("fastpath.monitor.delivery.pauses.backoff", lambda _: 3600)

@@ -10,9 +10,8 @@ from contextlib import closing
 
 import pytest
 
-from fastpath.monitor.delivery import notifier as notifier_module
-from fastpath.monitor.delivery import outbox
-from fastpath.monitor.delivery.sender import backoff
+from fastpath.monitor.delivery import dispatcher, outbox
+from fastpath.monitor.delivery.pauses import backoff
 from tests.support.programs import PROGRAMS, ROOT, free_port, kill_group, wait_for
 from tests.support.receiver import Receiver, told
 from tests.support.records import alert, baseline
@@ -239,7 +238,7 @@ def test_a_queue_follows_its_receiver(pipeline, receiver, no_retries, restart):
 def test_a_removed_receivers_queue_expires(pipeline, receiver, monkeypatch):
     receiver.status = 500
     pipeline.start(receiver).notify([alert(), alert(status="resolved")])
-    monkeypatch.setattr(notifier_module, "UNCLAIMED_SECONDS", -1)
+    monkeypatch.setattr(dispatcher, "UNCLAIMED_SECONDS", -1)
     pipeline.start()
     assert pipeline.store.status().dropped["undelivered_alerts"] == 2
     assert pipeline.start(receiver).status()[0].waiting == 0

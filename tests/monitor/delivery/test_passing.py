@@ -36,7 +36,7 @@ def test_later_alerts_pass_without_waiting_for_a_retry(pipeline, no_retries, sta
 
 def test_the_rest_of_its_group_pass_within_the_next_retry(pipeline, monkeypatch):
     pauses = iter([0.01])
-    monkeypatch.setattr(sender, "backoff", lambda _: next(pauses, 3600))
+    monkeypatch.setattr("fastpath.monitor.delivery.pauses.backoff", lambda _: next(pauses, 3600))
     with Picky("0", "57") as receiver:
         pipeline.start(receiver).notify([alert(str(n)) for n in range(100)])
         wait_for(lambda: len(receiver.taken) == 98, "the rest of the group")
