@@ -7,7 +7,6 @@ import re
 import struct
 from array import array
 from collections.abc import Container
-from pathlib import Path
 from typing import NamedTuple
 
 from fastpath.probes import programs
@@ -124,8 +123,7 @@ class Engine:
 
     def _sum(self, field: str, functions: Container[str]) -> int:
         loaded = (fd for (function, _), fd in self._programs.items() if function in functions)
-        details = (Path(f"/proc/self/fdinfo/{fd}").read_text() for fd in loaded)
-        return sum(map(int, re.findall(rf"{field}:\s*(\d+)", "".join(details))))
+        return sum(map(int, re.findall(rf"{field}:\s*(\d+)", "".join(map(_details, loaded)))))
 
     def _load(
         self, function: str, kind: ProgramType, target: int = 0, sequels: int | None = None
@@ -161,3 +159,9 @@ def put_sequel(table: int, sequel: Sequel, program: int) -> None:
 
 def wrapper_of(syscall: str) -> str:
     return this_architecture().wrapper_prefix + syscall.replace("sendfile", "sendfile64")
+
+
+def _details(fd: int) -> str:
+    """Unbuffered, since each reading asks for every program's."""
+    with open(f"/proc/self/fdinfo/{fd}", "rb", buffering=0) as file:
+        return file.read(4096).decode()
