@@ -146,6 +146,7 @@ class Flat(IntEnum):
     CONNECTIONS = 5
     TAILS = 6
     ORIGINS = 7
+    LANES = 8
 
 
 class Place(IntFlag):
@@ -226,6 +227,8 @@ COUNTED_CALLS = [*COUNTED_SYSCALLS, "io_uring_read", "io_uring_write", "io_uring
 
 CGROUP_PATH_BYTES = 256
 CPU_WORDS = 16  # of a struct cpu, which fills any cache line
+LANE_WORDS = 16
+CALL_LANE = 1 << 55  # a bit that no tally's key has
 ACCOUNTS = 4096  # of shares: users, and last everyone
 SLOT_MASK = (1 << 20) - 1  # of a serial
 CAST_PLACEHOLDER = 0x7CA57  # no helper has this number
@@ -263,6 +266,7 @@ def constants(limits: Limits) -> dict[str, int]:
     enumerations: tuple[type[IntEnum | IntFlag], ...]
     enumerations = (Role, Shape, Kind, Path, Source, Call, Unseen, Member, Drop)
     enumerations += (Trait, Tls, State, Pool, Sequel, Place, Form, Guard, Phase, Ticks, Flat)
+    cpus = 1 << (os.sysconf("SC_NPROCESSORS_CONF") - 1).bit_length()
     return {
         **{
             f"{enumeration.__name__.upper()}_{name}": int(value)
@@ -279,7 +283,11 @@ def constants(limits: Limits) -> dict[str, int]:
         "POOLS": len(Pool),
         "CPU_WORDS": CPU_WORDS,
         "GUARDS": len(Guard),
-        "CPUS": 1 << (os.sysconf("SC_NPROCESSORS_CONF") - 1).bit_length(),
+        "CPUS": cpus,
+        "LANES_A_CPU": 64,
+        "LANES": 64 * min(cpus, 128),  # in each half. Older kernels hold a value to 4 MiB.
+        "LANE_WORDS": LANE_WORDS,
+        "CALL_LANE": CALL_LANE,
         "SEQUELS": len(Sequel),
         "CAST_PLACEHOLDER": CAST_PLACEHOLDER,
         "RARE_MARK": RARE_MARK,

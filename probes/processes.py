@@ -38,6 +38,10 @@ class Records:
     def copy(self, slot: int) -> Any:
         return self.layout.from_buffer_copy(*self._place(slot))
 
+    def holds(self, serial: int) -> bool:
+        record = self.copy(serial & SLOT_MASK)
+        return bool(record.serial == serial and record.state)
+
     def disown(self, slot: int) -> bool:
         """Keep further calls from counting in a record. False if it has ended meanwhile."""
         self._write(slot, self.layout.tgid.offset, bytes(self.layout.tgid.size))

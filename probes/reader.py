@@ -121,6 +121,7 @@ class Reader:
             self._turns.forget(serial)
             del self._seen[serial]
         self._reclaim(now)
+        self._tallies.lanes.prune(self._records.holds)
 
         self._read_at, room = now, self._records.limit
         self.usage["processes"] = len(self._seen), room
@@ -151,6 +152,7 @@ class Reader:
 
     def close(self) -> None:
         self.clock.close()
+        self._tallies.lanes.close()
         self._records.close()
         self._board.close()
 
@@ -185,6 +187,7 @@ class Reader:
         before = seen.cpu_ns
         after = record.cpu_ns if record.state == _ENDED else cpu_ns(seen.pid)
         seen.active_at = now
+        self._tallies.lanes.add_to(record)
         totals = _totals(record)
         delivers, additions = additions is not None or record.opened, additions or []
         listed = seen.task or delivers or record.unseen or totals[0] >= _WORTH_LISTING

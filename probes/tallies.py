@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from fastpath.probes.abi import GRACE_SECONDS, Kind, Path, Pool, Tls, Trait
 from fastpath.probes.board import Board
+from fastpath.probes.lanes import Lanes
 from fastpath.probes.readings import Tally, TlsSign
 from fastpath.probes.sources import Samples, Sources, attach
 from fastpath.probes.tables import Table, unpacker
@@ -48,7 +49,8 @@ class Tallies:
         self._board = board
         self.sources = Sources(module, board)
         self.pending: dict[int, Pending] = defaultdict(Pending)  # by serial
-        self._halves = _Half(module, 0), _Half(module, 1)
+        self.lanes = Lanes(module)
+        self._halves = _Half(module, 0, self.lanes), _Half(module, 1, self.lanes)
         self._flow = functools.lru_cache(4096)(functools.partial(_flow, self._halves[0].Key))
         self._turned_at = time.monotonic()
         self.usage = 0, self._halves[0].limit
@@ -102,7 +104,8 @@ def prevailing(signs: Counter[TlsSign]) -> list[TlsSign]:
 
 
 class _Half:
-    def __init__(self, module: Any, parity: int) -> None:
+    def __init__(self, module: Any, parity: int, lanes: Lanes) -> None:
+        self._lanes = lanes
         self.pool, self.parity = Pool(Pool.EVEN_TALLIES + parity), bytes([parity])
         self._table = Table(module, self.pool.name.lower())
         self.limit, self.entries = self._table.limit, 0
@@ -111,7 +114,10 @@ class _Half:
 
     def gains(self, drain: bool) -> Iterable[tuple[Any, _Values]]:
         """Of the entries that have changed since the last look."""
+        lanes = self._lanes.read(self.parity[0], clear=drain)  # first, so that each has its entry
         keys, values = self._table.drain() if drain else self._table.read()
+        if lanes:
+            self._add_lanes(lanes, keys, values)
         before, now, self.entries = self._before, (bytes(keys), bytes(values)), len(keys)
         self._before = (b"", b"") if drain else now
         if now == before:
@@ -121,6 +127,16 @@ class _Half:
         earlier = dict(self._entries(*before))
         changed = (entry for entry in self._entries(*now) if entry[1] != earlier.get(entry[0]))
         return [(key, _less(total, earlier.get(key))) for key, total in changed]
+
+    def _add_lanes(self, lanes: list[tuple[bytes, bytes]], keys: Any, values: Any) -> None:
+        places = {key: place for place, key in enumerate(_KEY.iter_unpack(keys))}
+        for key, raw in lanes:
+            if (place := places.get(_KEY.unpack(key))) is None:
+                continue  # claimed by a program that stood still for longer than the grace
+            value, lane = values[place], self._table.Leaf.from_buffer_copy(raw)
+            for count in _COUNTS:
+                setattr(value, count, getattr(value, count) + getattr(lane, count))
+            value.chunk = lane.chunk or value.chunk
 
     def _entries(self, keys: bytes, values: bytes) -> Iterable[tuple[Any, _Values]]:
         return zip(_KEY.iter_unpack(keys), self._unpack(values), strict=True)

@@ -31,15 +31,17 @@ static __always_inline bool is_refusal(u64 error)
 }
 
 /* Returns whether it moved anything. */
-static __always_inline bool count_call(struct process *process, struct call *call, s64 result)
+static __always_inline bool count_call(struct caller *caller, struct call *call, s64 result)
 {
-	u64 *counters = counters_of(process, call->slot);
+	u64 *in_record = counters_of(caller->process, call->slot);
+	struct lane *lane = call_lane(caller, call->slot, in_record);
+	u64 *counters = lane ? lane->counters : in_record;
 
 	add(counters[CALL_COUNT], 1);
 	if (unlikely(result < 0)) {
 		add(counters[CALL_ERRORS], 1);
 		if (call->role == ROLE_FAST && is_refusal(-result))
-			counters[CALL_REFUSAL] = -result;
+			in_record[CALL_REFUSAL] = -result;
 	} else if (likely(!is_batch(call))) {
 		add(counters[CALL_BYTES], result);
 	}
@@ -51,6 +53,7 @@ static __always_inline void count_read(struct caller *caller, struct call *call)
 	struct process *process = caller->process;
 	bool bulk = call->bytes >= BULK_BYTES;
 	u64 source = call->end.small ? SOURCE_SMALL_FILE : SOURCE_LARGE_FILE;
+	struct lane *lane;
 
 	if (unlikely(call->peeked))
 		return;
@@ -62,7 +65,9 @@ static __always_inline void count_read(struct caller *caller, struct call *call)
 		source = SOURCE_SOCKET;
 	else if (call->end.kind != KIND_FILE)
 		return;
-	add(process->reads[bounded(2 * source + bulk, 2 * SOURCES)], call->bytes);
+	lane = call_lane(caller, call->slot, NULL);
+	add((lane ? lane->reads : process->reads)[bounded(2 * source + bulk, 2 * SOURCES)],
+	    call->bytes);
 	charge_read(caller, &call->end, call->bytes);
 	extend_run(&caller->thread->run, &call->end, call->fd, call->bytes);
 	note_tls_read(&call->end, call->length, call->bytes);

@@ -8,6 +8,7 @@ struct caller {
 	u32 period;	  /* of the tally that it last added to */
 	u8 offers;	  /* of samples, which wait for the end of the program */
 	bool wants_stack; /* and so does that */
+	bool is_first;	  /* of its process's threads */
 	bool has_stack;	  /* an io_uring request has none: its submitter has moved on */
 };
 
@@ -22,6 +23,7 @@ static __always_inline bool find_caller(void *ctx, struct caller *caller, bool e
 #endif
 
 	caller->ctx = ctx;
+	caller->is_first = (u32)id == tgid;
 	caller->offers = 0;
 	caller->wants_stack = false;
 	if (unlikely(!(caller->process = current_process(tgid, enrolling))))

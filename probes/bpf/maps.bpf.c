@@ -96,17 +96,17 @@ struct tally_key {
 struct tally {
 	u64 bytes;
 	u64 calls;
-	u64 reclaimed; /* the part of `bytes` that an unmatched tally already holds */
-	u64 read;      /* into user space for these bytes, where that is not a bounce */
-	u32 chunk;     /* the bucket's most common size, by majority vote */
+	u64 next_sample; /* this and the next are of source sampling, and every call reads them */
+	u32 reading;	 /* the last in which it was sampled; 0 if it is new */
+	u32 chunk;	 /* the bucket's most common size, by majority vote */
 	u16 votes;
 	u16 tls_error;
-	u32 sending; /* ticks in the calls that delivered these bytes, */
-	u32 working; /* and on the way there from their read */
+	u64 reclaimed; /* the part of `bytes` that an unmatched tally already holds */
+	u64 read;      /* into user space for these bytes, where that is not a bounce */
+	u32 sending;   /* ticks in the calls that delivered these bytes, */
+	u32 working;   /* and on the way there from their read */
 
 	/* The state of source sampling. Places are in the tally's weight. */
-	u64 next_sample;
-	u32 reading; /* the last in which it was sampled; 0 if it is new */
 	u64 reading_start;
 	u64 expected; /* the weight of the reading before */
 	u64 stratum, stratum_end;

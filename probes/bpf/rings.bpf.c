@@ -148,7 +148,7 @@ static __always_inline void account_request(struct caller *caller, u64 ring, u64
 		.shape = how.shape,
 		.slot = RING_SLOTS + how.role - ROLE_READ,
 	};
-	if (!count_call(caller->process, call, result))
+	if (!count_call(caller, call, result))
 		return;
 
 	describe(file, &call->end);

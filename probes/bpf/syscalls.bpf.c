@@ -101,7 +101,7 @@ static __always_inline void account_call(struct caller *caller, struct call *cal
 	describe(file, &call->end);
 	/* Only now, since an atomic addition would keep the loads above from overlapping. */
 	if (likely(call->role <= ROLE_FAST))
-		count_call(caller->process, call, result);
+		count_call(caller, call, result);
 	else if (call->role > ROLE_OPTION)
 		recast(call, file);
 
@@ -184,7 +184,7 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 	if (result > 0 || role == ROLE_OPTION)
 		account_call(&caller, call, how, result);
 	else if (role <= ROLE_FAST)
-		count_call(caller.process, call, result);
+		count_call(&caller, call, result);
 	touch(caller.process);
 
 	bool reads_new_file = unlikely(caller.process->phase != PHASE_SETTLED) && result > 0 &&

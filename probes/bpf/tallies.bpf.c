@@ -4,7 +4,12 @@
 
 #define FEW_TALLIES 64 /* a process that has opened no more keeps its ports, even in a crowd */
 
-static __always_inline struct tally *find_tally(u32 period, struct tally_key *key)
+static __always_inline u64 flow_of(struct tally_key *key)
+{
+	return *(u64 *)&key->port;
+}
+
+static __always_inline struct tally *common_tally(u32 period, struct tally_key *key)
 {
 	struct tally *tally;
 
@@ -14,6 +19,14 @@ static __always_inline struct tally *find_tally(u32 period, struct tally_key *ke
 	/* The verifier inlines a lookup only if it is of one map, so the two must not be merged. */
 	asm volatile("" : "+r"(tally));
 	return tally;
+}
+
+static __always_inline struct tally *find_tally(u32 period, struct tally_key *key)
+{
+	struct lane *lane = lane_for(period, key->serial, flow_of(key));
+
+	return is_lane_of(lane, key->serial, flow_of(key)) ? &lane->tally
+							   : common_tally(period, key);
 }
 
 static __always_inline void open_tally(struct caller *caller, u32 period, struct tally_key *key)
@@ -40,12 +53,19 @@ static __always_inline void open_tally(struct caller *caller, u32 period, struct
 static __always_inline struct tally *tally_for(struct caller *caller, struct tally_key *key)
 {
 	u32 period = caller->period = *(volatile u32 *)&the_board()->period;
-	struct tally *tally = find_tally(period, key);
+	struct lane *lane = lane_for(period, key->serial, flow_of(key));
+	struct tally *tally;
 
-	if (likely(tally))
-		return tally;
+	if (likely(is_lane_of(lane, key->serial, flow_of(key))))
+		return &lane->tally;
+	if (likely(tally = common_tally(period, key))) {
+		bool moves =
+			tally->calls >= BUSY_CALLS && claim_lane(lane, key->serial, flow_of(key));
+
+		return moves ? &lane->tally : tally;
+	}
 	open_tally(caller, period, key);
-	if (!(tally = find_tally(period, key)))
+	if (!(tally = common_tally(period, key)))
 		drop(DROP_TALLIES_FULL, 1);
 	return tally;
 }
@@ -177,7 +197,7 @@ static __always_inline void count_rest(struct caller *caller, struct call *call,
 				&call->end, call->bytes);
 	if (call->role != ROLE_FAST)
 		source = *read_from;
-	if (call->role == ROLE_FAST || !call->skimmed)
+	if (!call->skimmed)
 		offer_sample(caller, &key, tally, before, source, call->pick.address, ticks);
 	else if (unlikely(is_due(tally, before + bytes)))
 		heed(caller->process, HEED_FOR_SAMPLE); /* the next one stands in */
