@@ -220,9 +220,7 @@ def main():
         runs = repeat(lambda *place: measure(busy_nginx(*place), load, seconds, can_cap))
         report_server("nginx's CPU, 1 KiB files", runs, {"added": "+6%", "ratio": "1.8x"})
     if "large" in options.only:
-        runs = repeat(
-            lambda children, folder: time_large_files(children, load, folder, seconds / 6)
-        )
+        runs = repeat(lambda *place: time_large_files(*place, load, seconds / 6))
         report("nginx's CPU, 16 MiB files: the probes' timed runs", runs, "{:.2%}", "1%")
     if "redis" in options.only:
         runs = repeat(lambda *place: measure(busy_redis(*place), load, seconds / 2, False))

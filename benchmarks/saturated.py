@@ -136,17 +136,16 @@ def capped(meter, probes, pid, seconds):
     budget, edges = Budget(), []
     budget.limit = MAX_OVERHEAD
 
-    def attach():
+    def set_gap(begins):
+        if begins:
+            probes.pause()
         edges.append(meter())
-        probes.resume()
-
-    def detach():
-        probes.pause()
-        edges.append(meter())
+        if not begins:
+            probes.resume()
 
     probes.resume()
     probes.overheads()
-    with contextlib.closing(DutyCycle(attach, detach)) as cycle:
+    with contextlib.closing(DutyCycle(set_gap)) as cycle:
         for second in range(WARM_SECONDS + round(seconds)):
             time.sleep(1)
             probes.read()
