@@ -1,6 +1,6 @@
 """How often the daemon is right, on an access log that is played against nginx and a Go server.
 
-python -m benchmarks.replay ACCESS_LOG [--trials N] [--jobs N] [--seed N] [--max-overhead 0.02%]
+python -m benchmarks.replay ACCESS_LOG [--trials N] [--jobs N] [--seed N] [--max-overhead 0.1%]
 """
 
 import argparse
@@ -277,7 +277,7 @@ def main():
     parser.add_argument("--rate", type=float, default=100, help="requests a second, for each")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
-        "--max-overhead", help="the daemon's; 0.02%% is in force at the default rate"
+        "--max-overhead", help="the daemon's; 0.1%% is in force at the default rate"
     )
     args = parser.parse_args()
     cap = ["--max-overhead", args.max_overhead] if args.max_overhead else []

@@ -12,6 +12,7 @@ from fastpath.probes.overhead import Overhead
 BUSY_CORES = 0.1  # a service that uses less has the budget of one that uses this much
 AIM = 0.8  # of the budget. The rest is for attaching, and for the estimate's error.
 MAX_LISTED = 5
+_LEAST_LISTED_CORES = 1e-4  # less rests on a timed run or two
 _MEMORY = 0.75  # of one reading in the next
 _NOTHING_SECONDS = 1e-6
 
@@ -110,7 +111,8 @@ class Budget:
         return min((1.0, *shares))
 
     def _summary(self, watched_share: float) -> ProbeCost:
-        named = ((payer, bill) for payer, bill in self._bills.items() if payer)
+        least = _LEAST_LISTED_CORES * self._seconds
+        named = ((p, bill) for p, bill in self._bills.items() if p and bill.paid >= least)
         return ProbeCost(
             cores=sum(bill.paid for bill in self._bills.values()) / self._seconds,
             cpu_seconds=self._total,
