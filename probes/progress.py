@@ -100,7 +100,8 @@ class Advances:
             for matches in (_same_flow, _closed_meanwhile):
                 for _, advance in due:
                     for result in results:
-                        if matches(result, advance.tally):
+                        is_other = self.watched_share < 1 and result.bytes < advance.bytes
+                        if matches(result, advance.tally) and not is_other:
                             repaid = min(advance.bytes, result.bytes)
                             advance.bytes -= repaid
                             result.bytes -= repaid
@@ -112,12 +113,9 @@ class Advances:
 
 
 def _expect_gaps(advances: list[_Advance], results: list[Tally], share: float) -> None:
-    """A call may have ended unseen. Among many results, only the chance of that is known."""
-    for advance in advances:
-        returned = sum(result.bytes for result in results if _same_flow(result, advance.tally))
-        if returned < advance.bytes:
-            advance.bytes = 0
-        elif returned > 2 * advance.bytes:
+    """A call may have ended unseen. Among many other results, only the chance of that is known."""
+    if sum(result.bytes for result in results) > 2 * sum(advance.bytes for advance in advances):
+        for advance in advances:
             advance.bytes = round(advance.bytes * share)
 
 

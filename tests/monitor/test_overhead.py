@@ -117,6 +117,17 @@ def test_a_long_call_is_taken_off_the_results_as_far_as_its_own_may_be_there(ret
     assert result.bytes == left * MIB
 
 
+@pytest.mark.parametrize("late", [0, 1])
+def test_long_calls_that_end_together_leave_only_the_tails_of_those_seen(late):
+    advances, result = Advances(), moved(Path.FAST, 3 * 11 * MIB, 3)
+    advances.watched_share = 0.1
+    advances.advance([Send(1, thread, 1, moved(Path.FAST, 10 * MIB, 0)) for thread in range(8)], 0)
+    advances.advance([], 1)
+    for second, results in enumerate([[]] * late + [[result]], 1):
+        advances.deduct(lambda _, results=results: results, second)
+    assert result.bytes == 3 * MIB
+
+
 def redeployed(share):
     replay = Replay()
     old = replay.start(TASK, IDENTITY)
