@@ -20,6 +20,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -134,17 +135,18 @@ def cpu_seconds(process):
 
 
 class Trial:
-    """One case's two servers, and a connection to each."""
+    """One case's two servers."""
 
     def __init__(self, rig, case):
         self.case = case
         servers = [rig.start(case.program, setting) for setting in (case.slow, case.fixed)]
         self.processes = [process for process, _ in servers]
-        self.clients = [http.client.HTTPConnection("127.0.0.1", port) for _, port in servers]
+        self.ports = [port for _, port in servers]
 
     def take_turns(self):
-        for client in self.clients:
-            take_turn(client, self.case)
+        for port in self.ports:
+            with closing(http.client.HTTPConnection("127.0.0.1", port)) as client:
+                take_turn(client, self.case)
 
     def cpu_seconds(self):
         return [cpu_seconds(process) for process in self.processes]

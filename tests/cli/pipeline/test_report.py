@@ -39,7 +39,7 @@ def test_gzip_is_charged_with_its_cpu_and_every_format_keeps_a_name_as_text(tmp_
             daemon.wait_for_baseline("zipper", fast=False)
             before = cpu_seconds(zipper.process.pid)
             daemon.wait_for_readings(6)
-            wait_for(lambda: cpu_seconds(zipper.process.pid) > before + 1, "CPU time", 90)
+            wait_for(lambda: cpu_seconds(zipper.process.pid) > before + 2, "CPU time", 90)
             assert daemon.client.overview().copy_cores > daemon.client.overview().bounce_cores
         daemon.wait_for_readings(2)
         spent = cpu_seconds(zipper.process.pid)

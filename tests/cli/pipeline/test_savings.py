@@ -79,7 +79,7 @@ def test_gzip_outranks_a_larger_copy_until_it_is_fixed(tmp_path):
         with visitors(port):
             explain = [FASTPATH, "explain", str(nginx.pid), "--seconds=2", "--json"]
             explained = json.loads(subprocess.check_output(explain))["fixes"]
-            wait_for(lambda: cpu_seconds(nginx.pid) > 1.5, "CPU time", 90)
+            wait_for(lambda: cpu_seconds(nginx.pid) > 3, "CPU time", 90)
         daemon.wait_for_readings(2)
         (zipping, copying), nothing = report()
         table = list(csv.DictReader(io.StringIO(fastpath(daemon, "report", "--format=csv"))))
