@@ -22,10 +22,14 @@ def fastpath(*arguments):
     return {"status": done.returncode, "said": said}
 
 
-def daemon(folder, work, server):
-    """A deployment loses sendfile. Also runs the commands that ask the daemon."""
-    with Daemon(work) as monitor:
+def daemon(folder, work, server, capped=False):
+    """A deployment loses sendfile. With `capped`, on kprobes beside a busy, excluded program."""
+    config = 'engine = "kprobe"\nmax_overhead = "1%"\nexclude = ["dd"]\n' if capped else None
+    with Daemon(work, config=config) as monitor:
         Path(folder, "engine").write_text(monitor.client.status().engine)
+        if capped:
+            monitor.spawn(["nice", "dd", "if=/dev/zero", f"of={work}/zeros", "bs=1"])
+            wait_for(lambda: monitor.client.status().estimated, "the cap", PATIENCE, 2)
         server.deploy("raw")
         services = lambda: {s.service.name for s in monitor.client.overview().services}  # noqa: E731
         wait_for(lambda: "files" in services(), "the service", PATIENCE, 2)
@@ -38,7 +42,12 @@ def daemon(folder, work, server):
             return monitor.client.alerts(service="files")[0].evidence.culprit
 
         wrapper = wait_for(culprit, "the culprit", PATIENCE / 5, 2).wrapper
-        return {"alerts": monitor.alerts("files"), "wrapper": wrapper}
+        return {
+            "alerts": monitor.alerts("files"),
+            "wrapper": wrapper,
+            "services": sorted(services()),
+            "warnings": monitor.client.status().warnings,
+        }
 
 
 def main(folder, copier, *commands):
@@ -53,6 +62,7 @@ def main(folder, copier, *commands):
 
         steps = {
             "daemon": lambda: daemon(folder, work, server),
+            "capped": lambda: daemon(folder, work, server, capped=True),
             "check": lambda: fastpath("check", "--json", f"--pid={pid()}", "--", "sleep", "3"),
             "explain": lambda: fastpath("explain", "--json", "--seconds=3", pid()),
             "top": lambda: fastpath("top", "--json", "--interval=3", f"--pid={pid()}"),
@@ -61,8 +71,8 @@ def main(folder, copier, *commands):
             "demo": lambda: fastpath("demo", "--once", "--listen=127.0.0.1:0"),
         }
         for command in commands:
-            server.deploy("raw" if command == "daemon" else "wrapped")
-            with Load(server, 4 if command in ("daemon", "check", "explain", "top") else 0.01):
+            server.deploy("raw" if command in ("daemon", "capped") else "wrapped")
+            with Load(server, 0.01 if command in ("doctor", "engines", "demo") else 4):
                 Path(folder, f"{command}.json").write_text(json.dumps(steps[command]()))
 
 

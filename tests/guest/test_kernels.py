@@ -20,7 +20,7 @@ from tests.support.movements import (
     build_contenders,
     build_mover,
 )
-from tests.support.programs import FASTPATH
+from tests.support.programs import FASTPATH, build_go
 from tests.support.sources import NAMED
 from tests.support.stacks import CALLERS, build_stacked
 from tests.support.start_files import FILES_READ
@@ -184,6 +184,19 @@ def test_the_demo_alerts_on_kprobes():
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count("received BounceRegression") == 2
     assert done.stdout.count("alert is resolved") == 2
+
+
+@pytest.mark.xdist_group("guest-6.1")
+def test_on_kprobes_a_program_can_be_excluded_and_a_regression_alerts_under_the_cap(tmp_path):
+    script = [sys.executable, "-m", "tests.guest.every_command", tmp_path, build_go("copier")]
+    done = guest.run("6.1", [*script, "capped"], share=tmp_path, timeout=1200)
+    assert done.returncode == 0, done.stderr
+    seen = json.loads((tmp_path / "capped.json").read_text())
+    (alert,) = seen["alerts"]
+    assert alert["evidence"].items() >= {"estimated": True, "ratio_now": 0}.items()
+    assert seen["wrapper"] == "main.(*countingReader).Read"
+    assert "dd" not in seen["services"]
+    assert any("this engine stays attached" in warning for warning in seen["warnings"])
 
 
 @pytest.mark.xdist_group("guest-6.12")

@@ -13,9 +13,9 @@ from tests.support.stacks import build_stacked
 
 pytestmark = [pytest.mark.full, pytest.mark.guest, pytest.mark.timeout(1500)]
 
-MODULES = ("movements", "processes", "sandboxes", "sends", "sources", "stacks")
+MODULES = ("gaps", "movements", "processes", "sandboxes", "sends", "sources", "stacks")
 EVERYWHERE = (
-    "a_snapshot_unwinds",
+    *("a_snapshot_unwinds", "a_gap", "share_that_is_reported"),
     *("accepted_internet_socket", "block_device", "stacks_are_sampled", "target_in_a_pid"),
     *("test_sends", "an_ending", "is_gone_is_never", "no_map_holds", "a_mapping", "long_sendfile"),
 )
