@@ -121,6 +121,7 @@ def test_the_table_by_keyboard(daemon, marked_up, page):
     assert f"?sort=name&filter=markup+{marked_up.process.pid}" in page.url
 
     page.get_by_label("Filter").blur()
+    wait_for_updates(page, 1)
     page.keyboard.press("p")
     expect(page.locator("#banner")).to_contain_text("This page is paused")
     frozen = page.locator("main").inner_text()

@@ -213,8 +213,12 @@ def test_a_link_and_back_keep_both_zooms(incidents, page, visit):
 
 def test_a_paused_page_zooms_and_keeps_its_figures(incidents, page, visit):
     visit("services/files")
-    expect(region(page, "Running now")).to_be_visible()
-    page.keyboard.press("p")
+    # A choice that is on its way at the pause still arrives.
+    page.get_by_role("button", name="6h").evaluate("""(button) => {
+        button.click();
+        button.dispatchEvent(new KeyboardEvent("keydown", {key: "p", bubbles: true}));
+    }""")
+    expect(page.get_by_role("button", name="6h")).to_have_attribute("aria-pressed", "true")
     frozen = region(page, "Running now").inner_text()
     incidents.daemon.wait_for_readings(2)
     page.get_by_role("button", name="1h").click()

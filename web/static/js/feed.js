@@ -28,6 +28,7 @@ export const feed = {
 
 let view, draw, timer;
 let turn = 0;
+let isChoiceDue = false; // the reader has asked for something that has not come yet
 
 /** The view has `load(status)`, and may have `whilePaused(data, status)`: see `refresh`. */
 export function follow(followed, drawPage) {
@@ -59,7 +60,7 @@ function tick() {
  * If it cannot, the pause ends, so that new figures never stand under the word "Paused".
  */
 export async function refresh() {
-  if (feed.paused && feed.data) {
+  if (feed.paused && feed.data && !isChoiceDue) {
     const address = location.href;
     const data = await unlessUnanswered(() => view.whilePaused?.(feed.data, feed.status));
     if (address !== location.href) return; // a later choice has overtaken this one
@@ -81,7 +82,7 @@ async function unlessUnanswered(ask) {
 }
 
 export function resume() {
-  feed.paused = false;
+  [feed.paused, isChoiceDue] = [false, true];
   return poll();
 }
 
@@ -100,6 +101,7 @@ async function poll() {
   if (mine !== turn) return;
   const wasUnanswered = feed.unanswered;
   Object.assign(feed, news);
+  isChoiceDue = false;
   if (wasUnanswered && !feed.unanswered) feed.recoveries += 1;
   timer = setTimeout(again, Math.max(250, began + PERIOD_MS - performance.now()));
   draw();
@@ -111,7 +113,7 @@ async function fetchNews(refusedBefore = false) {
   try {
     const status = await get("status");
     const health = { state: status.healthy ? "live" : "stale", reason: status.reason };
-    if (feed.paused && feed.data) return health;
+    if (feed.paused && feed.data && !isChoiceDue) return health;
     const news = { ...health, status };
     try {
       return { ...news, data: await view.load(status), refusal: null };
