@@ -11,6 +11,7 @@ import { historyFigure } from "./figure.js";
 import { marksOf } from "./marks.js";
 import { fromLocalTime } from "./plot.js";
 import { chosenSpan, parameters, ranges, showSpan, spanControls } from "./span.js";
+import { isExact } from "./steps.js";
 
 const DESCRIPTION = "Charts of the fast-path ratio, throughput by class and CPU per GiB";
 const TOUCH = matchMedia("(pointer: coarse)"); // there, a drag must scroll the page
@@ -30,9 +31,12 @@ export async function loadHistory(service, now, otherwise) {
 /** The daemon's answer starts with a whole step, and no earlier than its history does. */
 function asAsked(history, { from, to }) {
   if (!from || !to) return history;
-  const [start, end] = [Number(from), history.start];
-  const before = start < end ? [{ start, end, seconds: end - start }] : [];
-  return { ...history, start, gaps: [...before, ...history.gaps] };
+  const start = Number(from);
+  if (start >= history.start) return { ...history, start };
+  const leading = history.gaps.find((gap) => gap.start === history.start && isExact(gap));
+  const end = leading?.end ?? history.start;
+  const later = history.gaps.filter((gap) => gap !== leading);
+  return { ...history, start, gaps: [{ start, end, seconds: end - start }, ...later] };
 }
 
 /** A paused view with the span that the address now has, up to the moment of the pause. */

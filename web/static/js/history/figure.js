@@ -34,7 +34,9 @@ export function historyFigure(history, marks, width) {
   const inner = width - MARGIN.l - MARGIN.r;
   const pixels = (seconds) => (seconds / (history.end - history.start)) * inner;
   const least = MIN_BAND_PIXELS / pixels(1);
-  const isPlain = (gap) => isExact(gap) && pixels(gap.end - gap.start) >= PLAIN_GAP_PIXELS;
+  const isWide = (gap) => pixels(gap.end - gap.start) >= PLAIN_GAP_PIXELS;
+  // One at the left edge may only be the time before the history began.
+  const isPlain = (gap) => isExact(gap) && (isWide(gap) || gap.start <= history.start);
   const gaps = history.gaps
     .map((gap) => ({ ...gap, start: Math.max(gap.start, history.start), plain: isPlain(gap) }))
     .map((gap) => ({ ...gap, end: Math.min(gap.end, history.end) }))
