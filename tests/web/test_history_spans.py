@@ -123,7 +123,7 @@ def test_an_error_in_the_time_fields_goes_with_its_cause(aged, page):
             page.get_by_label("To", exact=True).fill("2999-01-02T00:00")
             expect(problem).to_have_text("The start must be in the past.")
             page.get_by_label("From", exact=True).fill("2001-01-01T00:00")
-        expect(problem).to_be_empty()
+        expect(problem).to_have_count(0)
     show.click()
     expect(page).to_have_url(re.compile("from=978"))
 

@@ -99,12 +99,13 @@ function spanForm(start, end) {
       h("input", { type: "datetime-local", step: 1, required: true, name, value, onfocus }),
     );
   const isJudged = held?.submitted && times.every(Boolean);
+  const problem = isJudged && problemWith(times.map(fromLocalTime));
   return h(
     "form.pickers",
     { onsubmit, oninput: hold },
     field("From", "from", times[0]),
     field("To", "to", times[1]),
     h("button", "Show"),
-    h("p.problem", { role: "alert" }, isJudged && problemWith(times.map(fromLocalTime))),
+    problem && h("p.problem", { role: "alert" }, problem),
   );
 }
