@@ -21,10 +21,10 @@ from fastpath.probes.scope import Scope
 _SOURCES = Path(__file__).with_name("bpf")
 # BCC rewrites map calls in its main file only, so the parts are joined instead of included.
 _BODY = (
-    *("maps", "loads", "shares", "sockets", "descriptors", "tls", "scope", "processes", "timing"),
-    *("buffers", "runs", "callers", "ticks", "stacks", "spans", "chatter", "origins", "offers"),
-    *("lanes", "tallies", "pipes", "accounting", "sandboxes", "syscalls", "names", "mappings"),
-    *("sources", "addresses", "walks", "snapshots", "start_files"),
+    *("idioms", "maps", "loads", "shares", "sockets", "descriptors", "tls", "scope", "processes"),
+    *("timing", "buffers", "runs", "callers", "ticks", "stacks", "spans", "chatter", "origins"),
+    *("offers", "lanes", "tallies", "pipes", "accounting", "sandboxes", "syscalls", "names"),
+    *("mappings", "sources", "addresses", "walks", "snapshots", "start_files"),
 )
 # io_uring has its own copy of each sequel, on its own maps, since it may interrupt the other.
 _RING_COPIES = {"on_ring_spans": "on_more_spans", "on_ring_sample": "on_sample"}

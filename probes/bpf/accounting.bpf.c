@@ -73,20 +73,20 @@ static __always_inline void count_read(struct caller *caller, struct call *call)
 	note_tls_read(&call->end, call->length, call->bytes);
 }
 
-static __always_inline void count_delivery(struct caller *caller, struct call *call)
+static __always_inline void count_delivery(u8 role, struct caller *caller, struct call *call)
 {
 	u64 rest = call->bytes - call->bounce.bytes;
 	struct run *run = &caller->thread->run;
 
 	if (call->bytes)
-		note_tls_write(&call->end, call->bounce.bytes ? 0 : rest, call->role == ROLE_FAST);
-	if (call->bounce.bytes) {
+		note_tls_write(&call->end, call->bounce.bytes ? 0 : rest, role == ROLE_FAST);
+	if (role == ROLE_WRITE && call->bounce.bytes) {
 		count_bounce(caller, call);
 		run->unclaimed = run->room = 0;
 	}
-	if (rest)
+	if (rest || role == ROLE_OPTION)
 		count_rest(caller, call, rest);
-	if (unlikely(call->copied)) {
+	if (role == ROLE_FAST && unlikely(call->copied)) {
 		call->role = ROLE_WRITE; /* by way of a pipe */
 		count_rest(caller, call, call->copied);
 	}
@@ -95,17 +95,17 @@ static __always_inline void count_delivery(struct caller *caller, struct call *c
 }
 
 /* Once its ends are described. Returns whether anything is left to count. */
-static __always_inline bool begin(struct caller *caller, struct call *call, u64 result)
+static __always_inline bool begin(u8 role, struct caller *caller, struct call *call, u64 result)
 {
-	u64 copied = call->role == ROLE_WRITE ? result : 0;
+	u64 copied = role == ROLE_WRITE ? result : 0;
 
-	if (call->role == ROLE_READ) {
+	if (role == ROLE_READ) {
 		if (unlikely(call->end.kind == KIND_PIPE))
 			drain_pipe(caller, call, &call->end, result);
 		if (call->end.kind == KIND_NONE)
 			return false; /* a character device makes data; it relays none */
 	} else {
-		if (call->role == ROLE_FAST && unlikely(call->bounce.source.kind == KIND_PIPE))
+		if (role == ROLE_FAST && unlikely(call->bounce.source.kind == KIND_PIPE))
 			copied = drain_pipe(caller, call, &call->bounce.source, result);
 		if (unlikely(call->end.kind == KIND_PIPE))
 			fill_pipe(&call->end, caller->process->serial, result, copied,
@@ -113,7 +113,7 @@ static __always_inline bool begin(struct caller *caller, struct call *call, u64 
 		if (!is_destination(&call->end))
 			return false;
 	}
-	if (call->role == ROLE_FAST) {
+	if (role == ROLE_FAST) {
 		call->copied = copied;
 		call->bytes = result - copied;
 		return true;
@@ -125,7 +125,7 @@ static __always_inline bool begin(struct caller *caller, struct call *call, u64 
 	return true;
 }
 
-static __always_inline void account_span(struct caller *caller, struct call *call)
+static __always_inline void account_span(u8 role, struct caller *caller, struct call *call)
 {
 	struct scrap *scrap = &caller->thread->scrap;
 	u64 serial = caller->process->serial;
@@ -135,7 +135,7 @@ static __always_inline void account_span(struct caller *caller, struct call *cal
 	next_span(call, &span);
 	if (unlikely(!span.done))
 		return;
-	if (call->role == ROLE_READ) {
+	if (role == ROLE_READ) {
 		note_read(serial, scrap, &span, &call->end, call->fd);
 	} else {
 		offer_scrap(serial, scrap, &span);
@@ -144,15 +144,15 @@ static __always_inline void account_span(struct caller *caller, struct call *cal
 	}
 }
 
-static __always_inline void finish(struct caller *caller, struct call *call)
+static __always_inline void finish(u8 role, struct caller *caller, struct call *call)
 {
 	if (unlikely(is_batch(call)))
 		add(counters_of(caller->process, call->slot)[CALL_BYTES], call->bytes);
-	if (call->role == ROLE_READ) {
+	if (role == ROLE_READ) {
 		count_read(caller, call);
 		sample_read(caller, call->fd, call->address);
 	} else {
-		count_delivery(caller, call);
+		count_delivery(role, caller, call);
 	}
 }
 
@@ -172,15 +172,6 @@ static __always_inline struct call *unfinished_call(void *ctx)
 	return unfinished.lookup(&room);
 }
 
-/* A sequel cannot read its caller's stack. */
-static __always_inline void hand_over(void *ctx, struct call *call)
-{
-	struct call *room = unfinished_call(ctx);
-
-	if (room)
-		*room = *call;
-}
-
 int on_more_spans(void *ctx)
 {
 	struct call *call = unfinished_call(ctx);
@@ -192,12 +183,12 @@ int on_more_spans(void *ctx)
 	caller.has_stack = call->slot < RING_SLOTS;
 #pragma nounroll
 	for (int i = 0; i < SPANS_PER_TURN && call->spans_left; i++)
-		account_span(&caller, call);
+		account_span(call->role, &caller, call);
 	if (call->spans_left) {
 		sequels.call(ctx, SEQUEL_SPANS);
 		drop(DROP_UNMATCHED_VECTORS, 1);
 	}
-	finish(&caller, call);
+	finish(call->role, &caller, call);
 	touch(caller.process);
 	stop_timing();
 	take_samples(&caller);

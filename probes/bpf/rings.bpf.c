@@ -158,7 +158,7 @@ static __always_inline void account_request(struct caller *caller, u64 ring, u64
 		known = find_buffer(call, request, how.network, result, outcome);
 	if (how.role == ROLE_READ)
 		note_origin(file, &call->end);
-	if (!begin(caller, call, result))
+	if (!begin(how.role, caller, call, result))
 		return;
 	if (!known) {
 		call->spans_left = 0;

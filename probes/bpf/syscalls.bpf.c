@@ -72,22 +72,29 @@ static __always_inline bool note_start(struct process *process, struct call *cal
 	return false;
 }
 
+/* It does not return, unless the kernel has no sequel. */
+static __always_inline void leave_to_sequel(void *ctx, struct call *call)
+{
+	struct call *room;
+
+	if (BY_ROLE && (room = unfinished_call(ctx)))
+		*room = *call;
+	sequels.call(ctx, SEQUEL_SPANS);
+}
+
+/* `role` is an argument all the way down, so that the compiler drops the others' code early. */
 static __always_inline void account_as(u8 role, struct caller *caller, struct call *call,
 				       s64 result)
 {
 	call->role = role;
-	if (!begin(caller, call, result))
+	if (!begin(role, caller, call, result))
 		return;
-	if (BY_ROLE && role != ROLE_FAST && likely(call->skimmed))
-		return finish(caller, call);
-	if (role != ROLE_FAST && call->spans_left)
-		account_span(caller, call);
 	if (role != ROLE_FAST && unlikely(call->spans_left)) {
-		if (BY_ROLE)
-			hand_over(caller->ctx, call);
-		sequels.call(caller->ctx, SEQUEL_SPANS);
+		account_span(role, caller, call);
+		if (unlikely(call->spans_left))
+			leave_to_sequel(caller->ctx, call);
 	}
-	finish(caller, call);
+	finish(role, caller, call);
 }
 
 static __always_inline void account_call(struct caller *caller, struct call *call,
@@ -113,7 +120,7 @@ static __always_inline void account_call(struct caller *caller, struct call *cal
 		describe_source(call, entry_of(table, argument(call, how->source_arg)));
 	} else if (unlikely(call->role == ROLE_OPTION)) {
 		if (account_option(call, file, -result))
-			count_rest(caller, call, 0);
+			leave_to_sequel(caller->ctx, call);
 		return;
 	}
 	if (!BY_ROLE)
