@@ -28,10 +28,8 @@ struct process {
 	u64 key;    /* in `slots` */
 	u64 cpu_ns; /* set when it ends */
 
-	/* Every call reads these, so they are beside `tgid` and `serial`. */
-	u32 heed;  /* see chatter.bpf.c */
-	u32 phase; /* PHASE_* */
-	u64 last_bulk_inode;
+	/* Every call reads these and few write them, so they are beside `tgid` and `serial`. */
+	u32 phase;	 /* PHASE_* */
 	u64 read_weight; /* of the stack that the next read is to give */
 
 	u64 serial;	       /* never reused, unlike a PID; its low bits are the record's slot */
@@ -65,8 +63,12 @@ struct process {
 
 	u64 ticks[TICK_USES]; /* by TICKS_* */
 
+	/* From here to the samplers is what its threads tell each other, and so must share. */
+	u32 heed; /* see chatter.bpf.c */
+
 	/* Evidence of rebuffering across threads: how often a write followed a bulk read. */
 	u64 turns;
+	u64 last_bulk_inode;
 
 	/* The latest bulk read: its struct end, its thread's identity, and the reading. */
 	u64 bulk_source[2];
