@@ -107,7 +107,9 @@ def _spread(
     whole = max(whole, sum(weight for *_, weight in copies))
     for output, source, copier, weight in copies:
         way = copier.route, method_of(copier)
-        output.costs[way].add(cost, weight / whole)
+        # A small file's one read only gives way to a call of sendfile.
+        stays = cost.reading and copier.exemption == "small_file"
+        output.costs[way].add(Cost(replying=cost.reading) if stays else cost, weight / whole)
         output.costly[way][source] += cost.seconds * weight / whole
 
 

@@ -44,11 +44,12 @@ class Site:
         self.service.deployments.append(LiveDeployment(record, self.now))
         return self
 
-    def serve(self, seconds, *tallies, cpu=1.0, tick=TICK):
+    def serve(self, seconds, *tallies, cpu=1.0, tick=TICK, ticks=(0, 0, 0)):
         deployment = self.service.current
         for _ in range(seconds):
             self.now += 1
             activity = Activity(TASK, cpu_seconds=cpu, tallies=list(tallies), tick_seconds=tick)
+            activity.ticks = ticks
             activity.read_bytes = sum(t.read or t.bytes for t in tallies if t.path != Path.FAST)
             outputs = Accountant().sort(activity)
             self.service.note_traffic(deployment, flows_of(outputs), self.now)
@@ -88,6 +89,15 @@ def test_the_smaller_the_writes_the_more_of_their_time_a_fix_saves():
         shares.append(site.ranked()[0][0].saves_share)
     # As write and sendfile compare on a TCP socket.
     assert shares == pytest.approx([0.86, 0.59, 0.39], abs=0.03)
+
+
+@pytest.mark.parametrize(("small", "share"), [(False, 0.2), (True, 0)])
+def test_the_read_of_a_small_file_is_no_saving(site, small, share):
+    icons = tally(Path.BOUNCED, 10, "icons", small=small, chunk=3072)
+    site.serve(30, icons, ticks=(20, 0, 0))
+    [fix], _, _ = site.ranked()
+    assert fix.saves_share == pytest.approx(share)
+    assert fix.saves_share_range.high > 0.05
 
 
 def test_a_long_path_keeps_the_columns_under_their_headings(site):
