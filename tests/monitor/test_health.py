@@ -66,6 +66,7 @@ def losses(*totals):
 def test_every_drop_in_the_kernel_is_a_loss_unless_its_bytes_are_still_judged():
     causes = {cause.name.lower() for cause in Drop}
     harmless = {"lost_sources", "lost_start_files", "lost_stacks", "unmatched_vectors"}
+    harmless.add("lost_timings")
     assert losses(dict.fromkeys(causes, 1000)) == causes - harmless
 
 

@@ -7,7 +7,7 @@ import pytest
 from msgspec import structs
 
 from fastpath.monitor.accounting.accounts import Accounting
-from fastpath.monitor.health.overhead import Budget, Payer
+from fastpath.monitor.health.overhead import AIM, Budget, Payer
 from fastpath.probes.abi import Kind, Path
 from fastpath.probes.duty_cycle import LEAST_SHARE
 from fastpath.probes.overhead import Overhead
@@ -37,7 +37,7 @@ def capped(limit=0.02):
 def test_the_service_that_pays_most_is_kept_within_the_budget_until_it_rests(added):
     budget = settle(capped(), (Payer("files"), 4, 0.001), (Payer("cache"), 0.5, added))
     overheads = {service.name: service.overhead for service in budget.cost.services}
-    assert 0.015 < overheads["cache"] < 0.02
+    assert overheads["cache"] == pytest.approx(AIM * 0.02, rel=0.05)
     assert not budget.warnings()
     assert settle(budget, (Payer("files"), 4, 0.001)).share == 1
 
