@@ -76,11 +76,11 @@ class Sources:
         found = self._fresh.pop(key, [])
         if key in self._early:
             found += self._early[key]
-        if found:
+        if any(amounts[0] for _, amounts in found):  # and not ticks alone
             self._given[key] = found
         elif not has_lost_some and key in self._given_before:
             # Its bytes came as the last reading was made, and that one's samples stood for them.
-            return _repeated(self._given_before[key], weight)
+            return found + _repeated(self._given_before[key], weight)
         return found
 
 
