@@ -37,7 +37,7 @@ def capped(limit=0.02):
 def test_the_service_that_pays_most_is_kept_within_the_budget_until_it_rests(added):
     budget = settle(capped(), (Payer("files"), 4, 0.001), (Payer("cache"), 0.5, added))
     overheads = {service.name: service.overhead for service in budget.cost.services}
-    assert overheads["cache"] == pytest.approx(AIM * 0.02, rel=0.05)
+    assert overheads["cache"] == pytest.approx(max(AIM * 0.02, LEAST_SHARE * added), rel=0.05)
     assert not budget.warnings()
     assert settle(budget, (Payer("files"), 4, 0.001)).share == 1
 
