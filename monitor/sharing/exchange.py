@@ -1,5 +1,6 @@
 """The thread that talks to the shared store, so that no reading ever waits for it."""
 
+import contextlib
 import logging
 import random
 import threading
@@ -87,6 +88,9 @@ class Exchange:
         return status
 
     def _run(self) -> None:
+        # Now, since the first look-up holds up an alert. That one reports any failure.
+        with contextlib.suppress(Exception):
+            self._store = self._store or open_store(self._status.url)
         setbacks, pause = 0, 0.0
         while request := self._next(pause):
             self._busy_since = time.monotonic()

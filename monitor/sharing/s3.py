@@ -17,6 +17,8 @@ _LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 class Bucket:
     def __init__(self, bucket: str, prefix: str) -> None:
         self._bucket, self._prefix = bucket, prefix and f"{prefix}/"
+        with contextlib.suppress(BotoCoreError):  # a request explains it
+            _ = self._client  # which takes a second to make
 
     def read(self, key: str) -> Stored:
         try:
