@@ -227,6 +227,7 @@ COUNTED_CALLS = [*COUNTED_SYSCALLS, "io_uring_read", "io_uring_write", "io_uring
 
 CGROUP_PATH_BYTES = 256
 CPU_WORDS = 16  # of a struct cpu, which fills any cache line
+LINE_BYTES = 64
 LANE_WORDS = 16
 CALL_LANE = 1 << 55  # a bit that no tally's key has
 ACCOUNTS = 4096  # of shares: users, and last everyone
@@ -286,6 +287,7 @@ def constants(limits: Limits) -> dict[str, int]:
         "CPUS": cpus,
         "LANES_A_CPU": 64,
         "LANES": 64 * min(cpus, 128),  # in each half. Older kernels hold a value to 4 MiB.
+        "LINE_BYTES": LINE_BYTES,
         "LANE_WORDS": LANE_WORDS,
         "CALL_LANE": CALL_LANE,
         "SEQUELS": len(Sequel),

@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import os
+import re
 import resource
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from fastpath.probes.layout import straighten
 from fastpath.probes.library import load_bcc
 from fastpath.probes.programs import bind_casts, bind_values, swap_maps
 from fastpath.probes.scope import Scope
+from fastpath.probes.tables import enlarge
 
 _SOURCES = Path(__file__).with_name("bpf")
 # BCC rewrites map calls in its main file only, so the parts are joined instead of included.
@@ -29,6 +31,7 @@ _BODY = (
 # io_uring has its own copy of each sequel, on its own maps, since it may interrupt the other.
 _RING_COPIES = {"on_ring_spans": "on_more_spans", "on_ring_sample": "on_sample"}
 _RING_MAPS = (b"sequels", b"unfinished", b"offer_rooms", b"naming_rooms")
+_FLAT_ARRAY = re.compile(r"^FLAT_ARRAY\((\w+)", re.M)
 _HOT = ("on_sys_exit", "on_return", "on_any_return")
 _FLAGS = (
     "-fno-strict-aliasing",  # like the kernel, the sources read through pointers of other types
@@ -91,7 +94,10 @@ def compile_probes(
     if namespace != _INITIAL_PID_NAMESPACE:
         defines["PID_NAMESPACE"] = namespace
     with _locked_memory(types):
-        return Build(compile_source(source, defines), features)
+        module = compile_source(source, defines)
+        for name in _FLAT_ARRAY.findall(source):
+            enlarge(module, name)
+    return Build(module, features)
 
 
 def _joined(*parts: str) -> str:

@@ -14,7 +14,8 @@ from fastpath.probes.errors import EngineError
 
 _MAP_CREATE, _PROG_LOAD, _RAW_TRACEPOINT_OPEN, _ENABLE_STATS = 0, 5, 17, 32
 _LINK_CREATE, _ITER_CREATE = 28, 33
-_PROG_ARRAY = 3
+_ARRAY, _PROG_ARRAY = 2, 3
+_MAPPABLE = 1 << 10
 _ON_RETURN = 1
 _LOG_BYTES = 1 << 20
 INSTRUCTION = struct.Struct("<BBhi")  # operation, registers, offset and operand
@@ -130,7 +131,17 @@ def load(name: str, code: bytes, kind: ProgramType, target: int = 0) -> int:
 
 def new_jump_table(entries: int) -> int:
     """The descriptor of an empty array of programs."""
-    request = (ctypes.c_uint64 * 2).from_buffer_copy(struct.pack("4I", _PROG_ARRAY, 4, 4, entries))
+    return _new_map(_PROG_ARRAY, 4, entries)
+
+
+def new_flat_array(name: str, size: int) -> int:
+    """The descriptor of a mappable array of one value."""
+    return _new_map(_ARRAY, size, 1, _MAPPABLE, name)
+
+
+def _new_map(kind: int, value_bytes: int, entries: int, flags: int = 0, name: str = "") -> int:
+    packed = struct.pack("5I8x16s4x", kind, 4, value_bytes, entries, flags, name.encode())
+    request = (ctypes.c_uint64 * 6).from_buffer_copy(packed)
     if (fd := bpf(_MAP_CREATE, request)) < 0:
         raise refusal("make a map")
     return fd

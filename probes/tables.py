@@ -9,9 +9,10 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
+from fastpath.probes.abi import LINE_BYTES
 from fastpath.probes.errors import ProbeError
 from fastpath.probes.library import load_bcc
-from fastpath.probes.programs import bpf
+from fastpath.probes.programs import bpf, new_flat_array
 
 _BATCH_BYTES = 64 << 10
 _LEAST_BATCH = 64  # entries; the kernel needs room for all those of a bucket
@@ -48,6 +49,16 @@ def unpacker(layout: Any, *names: str) -> Callable[[Any], Iterator[tuple[int, ..
     entries = struct.Struct(f"{form}{ctypes.sizeof(layout) - end}x").iter_unpack
     as_named = operator.itemgetter(*map(in_order.index, names))
     return lambda array: map(as_named, entries(array))
+
+
+def enlarge(module: Any, name: str) -> None:
+    """Gives a FLAT_ARRAY its true size, under the descriptor that BCC knows and will close."""
+    table = module[name.encode()]
+    size = ctypes.sizeof(table.Leaf) * LINE_BYTES
+    fd = new_flat_array(name, size)
+    os.dup2(fd, table.map_fd, inheritable=False)
+    os.close(fd)
+    table.Leaf = ctypes.c_ubyte * size
 
 
 class Mapped:

@@ -33,15 +33,16 @@ static __always_inline u64 hash(u64 value)
 /*
  * An array that is one map value. The kernel puts that value's address in the instruction, so an
  * entry costs no lookup and no branch. A mappable value starts a page, and so a cache line.
- * It is declared as bytes, since BCC would compile a printer for each element of any other array.
+ * BCC would keep six copies of the value, so it is shown a byte for each cache line, and
+ * tables.py puts a map of the true size in its place.
  */
-#define FLAT_ARRAY(name, type, count)                   \
-	typedef type name##_entries[count];             \
-	enum { name##_bytes = sizeof(name##_entries) }; \
-	struct name##_value {                           \
-		u8 bytes[name##_bytes];                 \
-	};                                              \
-	BPF_F_TABLE("array", u32, struct name##_value, name, 1, BPF_F_MMAPABLE)
+#define FLAT_ARRAY(name, type, count)                                                   \
+	typedef type name##_entries[count];                                             \
+	enum { name##_lines = (sizeof(name##_entries) + LINE_BYTES - 1) / LINE_BYTES }; \
+	struct name##_value {                                                           \
+		u8 lines[name##_lines];                                                 \
+	};                                                                              \
+	BPF_TABLE("array", u32, struct name##_value, name, 1)
 
 /* programs.py turns `number`, which is the map's FLAT_*, into its descriptor. */
 #define value_of(number) ((void *)bpf_pseudo_fd(2 /* BPF_PSEUDO_MAP_VALUE */, number))

@@ -43,7 +43,7 @@ struct thread {
 	struct run run;
 	struct scrap scrap;
 	struct sandbox sandbox;
-} __attribute__((aligned(64)));
+} __attribute__((aligned(LINE_BYTES)));
 
 /* By the low bits of the thread id. Two threads in one slot only cut each other's runs short. */
 FLAT_ARRAY(threads, struct thread, 1 << RUN_BITS);
