@@ -4,12 +4,15 @@
 """
 
 import argparse
+import ctypes
 import os
 import re
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from fastpath.server.bench.client import download
@@ -18,6 +21,7 @@ from tests.support.crowd import descriptors, download_at_once, peak_mib
 from tests.support.programs import FASTPATH, free_port, peer, wait_for, wait_for_port
 
 CROWD = 1000
+PIDFD_GETFD = 438
 NGINX = """
 daemon off; master_process off; pid {folder}/nginx.pid; error_log stderr;
 events {{ worker_connections 4096; }}
@@ -45,7 +49,9 @@ listen relay
 """
 TARGETS = [
     ("fastpath serve", "nginx", 1.0),
+    ("fastpath serve", "nginx, Reno", 1.0),
     ("fastpath proxy", "HAProxy", 1.0),
+    ("fastpath proxy", "HAProxy, Reno", 1.0),
     ("fastpath proxy", "Go io.Copy", 0.6),
 ]
 
@@ -55,7 +61,22 @@ def configured(rig, command, template, **values):
     path.write_text(template.format(folder=rig.folder, port=port, **values))
     process = rig.spawn([*command, path])
     wait_for_port(port)
+    time.sleep(0.2)  # for it to close that connection
     return Peer(process, port)
+
+
+def with_reno(server):
+    """Ours choose Reno on loopback. These peers have no setting for it, so it is set for them."""
+    pid = server.process.pid
+    with open(os.pidfd_open(pid)) as process:
+        for path in Path(f"/proc/{pid}/fd").iterdir():
+            if not path.is_socket():
+                continue
+            fd = ctypes.CDLL(None).syscall(PIDFD_GETFD, process.fileno(), int(path.name), 0)
+            with socket.socket(fileno=fd) as own:
+                if own.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                    own.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+    return server
 
 
 def serve(rig, **placement):
@@ -141,11 +162,15 @@ def main():
     with Rig(args.size << 20) as rig:
         originals, go_version = rig.build_go()
         origin = serve(rig, beside_client=True)
+        nginx = [peer("nginx"), "-e", "stderr", "-c"], NGINX
+        haproxy = [peer("haproxy"), "-f"], HAPROXY
         peers = {
             "fastpath serve": serve(rig),
-            "nginx": configured(rig, [peer("nginx"), "-e", "stderr", "-c"], NGINX),
+            "nginx": configured(rig, *nginx),
+            "nginx, Reno": with_reno(configured(rig, *nginx)),
             "fastpath proxy": proxy(rig, origin),
-            "HAProxy": configured(rig, [peer("haproxy"), "-f"], HAPROXY, origin=origin.address),
+            "HAProxy": configured(rig, *haproxy, origin=origin.address),
+            "HAProxy, Reno": with_reno(configured(rig, *haproxy, origin=origin.address)),
             "Go io.Copy": rig.start([originals, "relay", "raw", 32 << 10, origin.address]),
         }
         print(
