@@ -1,6 +1,7 @@
 """Compiles the BPF sources for this kernel, scope and engine."""
 
 import contextlib
+import ctypes
 import mmap
 import os
 import re
@@ -10,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fastpath.probes import abi, btf
+from fastpath.probes import abi, btf, code_cache
 from fastpath.probes.architectures import this_architecture
 from fastpath.probes.errors import ProbeError
 from fastpath.probes.features import Features
@@ -32,6 +33,7 @@ _BODY = (
 _RING_COPIES = {"on_ring_spans": "on_more_spans", "on_ring_sample": "on_sample"}
 _RING_MAPS = (b"sequels", b"unfinished", b"offer_rooms", b"naming_rooms")
 _FLAT_ARRAY = re.compile(r"^FLAT_ARRAY\((\w+)", re.M)
+_FUNCTION_BODY = re.compile(r"(?<=\))\n\{\n.*?^\}$", re.M | re.S)
 _HOT = ("on_sys_exit", "on_return", "on_any_return")
 _FLAGS = (
     "-fno-strict-aliasing",  # like the kernel, the sources read through pointers of other types
@@ -47,6 +49,7 @@ class Build:
     """Compiled, with its maps made and nothing loaded yet."""
 
     module: Any  # BCC's
+    functions: dict[str, bytes]
     features: Features  # those that it uses
 
     def code(self, function: str) -> bytes:
@@ -55,7 +58,7 @@ class Build:
             swaps = {maps[name].map_fd: maps[b"ring_" + name].map_fd for name in _RING_MAPS}
             return swap_maps(self.code(_RING_COPIES[function]), swaps)
         flat = {int(name): self.module[name.name.lower().encode()].map_fd for name in abi.Flat}
-        code = bind_values(bytes(self.module.dump_func(function.encode())), flat)
+        code = bind_values(self.functions[function], flat)
         if not self.features.cast:
             return code
         return bind_casts(straighten(code) if function in _HOT else code, self.features.cast)
@@ -94,10 +97,11 @@ def compile_probes(
     if namespace != _INITIAL_PID_NAMESPACE:
         defines["PID_NAMESPACE"] = namespace
     with _locked_memory(types):
-        module = compile_source(source, defines)
+        flags = [*_FLAGS, *(f"-D{name}={value}" for name, value in sorted(defines.items()))]
+        module, functions = _compile_once(source, flags)
         for name in _FLAT_ARRAY.findall(source):
             enlarge(module, name)
-    return Build(module, features)
+    return Build(module, functions, features)
 
 
 def _joined(*parts: str) -> str:
@@ -142,10 +146,30 @@ def _architecture(types: btf.Types) -> dict[str, int]:
     }
 
 
-def compile_source(source: str, defines: dict[str, int]) -> Any:
-    """Compile against the stand-in headers."""
+def _compile_once(source: str, flags: list[str]) -> tuple[Any, dict[str, bytes]]:
+    """BCC's module, and its functions. For code that was kept, it only has to make the maps."""
+    key = code_cache.key_of(source, flags)
+    if kept := code_cache.get(key):
+        module = _compile(_FUNCTION_BODY.sub(";", source), flags)
+        swaps = dict(zip(kept.maps, _maps_of(module), strict=True))
+        return module, {name: swap_maps(code, swaps) for name, code in kept.functions.items()}
+    module, lib = _compile(source, flags), load_bcc().lib
+    count = lib.bpf_num_functions(module.module)
+    names = (lib.bpf_function_name(module.module, index) for index in range(count))
+    functions = {name.decode(): bytes(module.dump_func(name)) for name in names}
+    code_cache.put(key, code_cache.Compiled(functions, _maps_of(module)))
+    return module, functions
+
+
+def _maps_of(module: Any) -> list[int]:
+    lib, handle = load_bcc().lib, ctypes.c_void_p(module.module)
+    indexes = map(ctypes.c_size_t, range(lib.bpf_num_tables(handle)))
+    return [lib.bpf_table_fd_id(handle, index) for index in indexes]
+
+
+def _compile(source: str, flags: list[str]) -> Any:
+    """Against the stand-in headers."""
     bcc = load_bcc()
-    flags = [*_FLAGS, *(f"-D{name}={value}" for name, value in defines.items())]
     with _stand_in_headers():
         try:
             return bcc.BPF(text=source.encode(), cflags=flags)
