@@ -27,8 +27,12 @@ int on_return(void *ctx)
 	u32 thread = bpf_get_current_pid_tgid();
 	u64 *saved = in_flight.lookup(&thread), regs;
 
-	if (!saved)
+	if (!saved) {
+		/* A process that is left alone pays for both kprobes all the same. */
+		start_timing();
+		stop_timing();
 		return 0;
+	}
 	regs = *saved;
 	in_flight.delete(&thread);
 	timed_account(ctx, regs, *(s64 *)(ctx + KPROBE_RESULT));
