@@ -72,6 +72,25 @@ static __always_inline bool note_start(struct process *process, struct call *cal
 	return false;
 }
 
+/*
+ * By way of the scratch room, whose contents the verifier does not follow. If it saw these decide
+ * anything here, it would keep their values apart all through the accounting, at twice the work.
+ */
+static __always_inline bool note_start_late(struct caller *caller, struct call *call, u64 result)
+{
+	struct call *room = unfinished_call(caller->ctx);
+
+	if (!room)
+		return false;
+	room->role = call->role;
+	room->end.kind = call->end.kind;
+	room->end.port = call->end.port;
+	room->end.inode = call->end.inode;
+	room->bytes = result;
+	asm volatile("" ::: "memory");
+	return (s64)room->bytes > 0 && note_start(caller->process, room, room->bytes);
+}
+
 /* It does not return, unless the kernel has no sequel. */
 static __always_inline void leave_to_sequel(void *ctx, struct call *call)
 {
@@ -194,8 +213,8 @@ static __always_inline void account(void *ctx, u64 saved, s64 result)
 		count_call(&caller, call, result);
 	touch(caller.process);
 
-	bool reads_new_file = unlikely(caller.process->phase != PHASE_SETTLED) && result > 0 &&
-			      note_start(caller.process, call, result);
+	bool reads_new_file = unlikely(caller.process->phase != PHASE_SETTLED) &&
+			      note_start_late(&caller, call, result);
 
 	if (likely(!reads_new_file && !caller.offers && !caller.wants_stack))
 		return;
