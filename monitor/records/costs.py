@@ -17,7 +17,7 @@ class CostKey(Struct, frozen=True, gc=False):
     method: Method
 
 
-class Cost(Struct, omit_defaults=True, gc=False):
+class Cost(Struct, gc=False):
     """Bytes, and the CPU seconds that went into them."""
 
     weight: float = 0.0

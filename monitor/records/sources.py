@@ -45,7 +45,7 @@ class SourceShare(Struct, kw_only=True):
         return f"{self.title}, {share} of the bytes"
 
 
-class SourceGroup(Struct, kw_only=True, omit_defaults=True, gc=False):
+class SourceGroup(Struct, kw_only=True, gc=False):
     """What is known of one folder and ending, or of one upstream."""
 
     kind: SourceKind

@@ -55,7 +55,7 @@ def test_python_is_sampled_by_time(spawn, file):
         result = json.loads(subprocess.check_output(command))
     assert (result["verdict"], result["ratio"]) == ("bouncing", 0)
     (found,) = result["programs"]
-    assert "shutil.copyfileobj" in found["diagnosis"]["copier"]
+    assert found["diagnosis"]["copier"] == "64 KiB read and sendto in Python"
     assert found["diagnosis"]["culprit"] == {
         "wrapper": None,
         "caller": "deliver",

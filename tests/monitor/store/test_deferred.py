@@ -66,7 +66,7 @@ def test_1900_active_services_write_less_than_650_mib_an_hour(tmp_path, monkeypa
             if second == 0:
                 before = written()
             store.save_later(records(names[second % 20 :: 20], second))
-            store.record(T0 + second, usage, None, dict.fromkeys(names, 16384))
+            store.record(T0 + second, usage, None, dict.fromkeys(names, (16384, 0.0001)))
             if second % 15 == 14:
                 wait_for(lambda: not store._recorder._buffer, "the history", 30, 0.01)
         store.writer.wait(store.writer.submit([]), 30)
