@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
 
 Runtime = Literal[
     "go", "python", "node", "java", "nginx", "haproxy", "native", "ruby", "php", "rust",
@@ -23,7 +23,7 @@ class Frame(Struct, frozen=True):
     function: str | None
     file: str | None = None
     line: int | None = None
-    has_read_from: bool | UnsetType = UNSET  # only for a Write method in Go: whether its type has
+    has_read_from: bool | None = None  # only for a Write method in Go: whether its type has
 
 
 class Stack(Struct, kw_only=True):

@@ -11,8 +11,6 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from msgspec import UNSET
-
 from fastpath.monitor.records import Frame
 from fastpath.monitor.symbols.messages import MAX_NAME_BYTES
 
@@ -113,7 +111,7 @@ class Pclntab:
             called,
             self._string(self._files + path) if path != _ABSENT else None,
             line if 0 < line <= _ABSENT else None,
-            self._has_read_from(called) if called and called.endswith(".Write") else UNSET,
+            self._has_read_from(called) if called and called.endswith(".Write") else None,
         )
 
     def _has_read_from(self, method: str) -> bool:
