@@ -116,7 +116,8 @@ def _facts(alert: Alert) -> list[tuple[str, str]]:
 def _cost(evidence: Evidence) -> str:
     before, now = evidence.cpu_ms_per_gib_before, evidence.cpu_ms_per_gib_now
     parts = []
-    if now and before:
+    # Where it fell, the requests differ from the baseline's, and the two do not compare.
+    if now and before and now >= before:
         parts.append(f"{now / before:.1f}\N{MULTIPLICATION SIGN} the CPU per GiB")
     elif now:
         parts.append(f"{now:,.0f} CPU ms per GiB")

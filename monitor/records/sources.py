@@ -36,7 +36,7 @@ class SourceShare(Struct, kw_only=True):
         """Reads on from "bytes" or "traffic"."""
         if self.kind != "file":
             return f"from {self.name}"
-        endings = [ending or "no ending" for ending in self.endings]
+        endings = [ending or "no short ending" for ending in self.endings]
         details = ", ".join([*endings, "small files"] if self.small else endings)
         return f"{self.name} ({details})" if details else self.name
 

@@ -40,6 +40,12 @@ def test_the_first_lines_say_what_where_the_cost_and_the_last_good_version(repla
     assert alert.summary.startswith(f"{alert.lead} {cost} Last good: v1 (deployment 1).")
 
 
+def test_a_regression_is_never_said_to_be_cheaper():
+    deploy(replay := Replay(), "v1", GOOD, 70)
+    deploy(replay, "v2", traffic(Path.BOUNCED, 256, 100))
+    assert "Cost: 100 CPU ms per GiB." in replay.alerts.open_alerts()[0].summary
+
+
 def test_the_last_good_version_outlives_its_deployment(replay):
     del replay.service.deployments[0]
     replay.restart()

@@ -189,7 +189,7 @@ def test_folders_that_come_and_go_are_bounded_and_hide_nothing(replay, redeploye
     task = deploy(replay, task) if redeployed else task
     for _ in range(20):
         replay.play(1, (task, cache(BOUNCED)))
-    assert named(replay) == ["/cache/** (no ending)"]
+    assert named(replay) == ["/cache/** (no short ending)"]
 
 
 def test_one_location_among_hundreds_is_named(replay):
