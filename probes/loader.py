@@ -99,12 +99,13 @@ class Probes:
     def read(self, urgent: Set[int] | None = None) -> Reading:
         """What happened since the last call. With `urgent` serials, others may wait their turn."""
         self._filter.refresh()
+        self._run_times.discard_unwanted()
         share = self._duty_cycle.take_share()
         self._advances.watched_share = share
         return structs.replace(self._reader.read(urgent), watched_share=share)
 
     def overheads(self) -> list[Overhead]:
-        """What the probes took from each process, since the last call."""
+        """What the probes took from each process, since the last call, if each reading has one."""
         return self._run_times.read()
 
     def sample(self, share: float) -> None:

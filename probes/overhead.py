@@ -32,9 +32,17 @@ class RunTimes:
         self._clocks: dict[int, int | None] = {}
         self._older_clocks: dict[int, int | None] = {}
         self._readings = 0
+        self._was_read = False
+
+    def discard_unwanted(self) -> None:
+        """Call it at each reading, or the table would fill where nobody asks for the cost."""
+        if not self._was_read:
+            self._table.drain()
+        self._was_read = False
 
     def read(self) -> list[Overhead]:
         self._readings += 1
+        self._was_read = True
         if self._readings % _CLOCK_READINGS == 0:
             self._older_clocks, self._clocks = self._clocks, {}
         return [self._overhead(*entry) for entry in zip(*self._table.drain(), strict=True)]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from fastpath.probes.abi import TIMED_ONE_IN
+from fastpath.probes.tables import Table
 from tests.support.ledger import total
 from tests.support.programs import wait_for
 
@@ -106,3 +107,14 @@ def test_each_process_is_charged_for_its_own_calls(probes, run):
     assert (paid[busy.pid].name, paid[busy.pid].watched) == ("dd", True)
     assert 5e-9 < paid[busy.pid].seconds / calls < 5e-6
     assert quiet.pid not in paid or paid[quiet.pid].seconds < paid[busy.pid].seconds / 2
+
+
+def test_timings_that_nobody_asks_for_do_not_pile_up(ledger, run):
+    def timed_pids():
+        return set(Table(ledger.probes._build.module, "run_times").read()[0])
+
+    pid = run(["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=20000", "status=none"]).pid
+    assert pid in timed_pids()
+    ledger.probes.read()
+    ledger.probes.read()
+    assert pid not in timed_pids()
