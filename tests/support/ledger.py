@@ -61,7 +61,9 @@ class Ledger:
         return sorted(found, key=lambda account: account.task.started)
 
     def dropped(self):
-        return dict(Counter(self.probes.dropped()) - self._dropped)
+        dropped = Counter(self.probes.dropped()) - self._dropped
+        del dropped["lost_timings"]  # of the whole host, which another test's crowd can fill
+        return dict(dropped)
 
 
 def total(accounts, field="delivered"):
