@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import socket
 import time
 from collections.abc import Generator
@@ -16,11 +17,10 @@ from fastpath.server.notices import warn
 from fastpath.server.pipes import PipePool
 from fastpath.server.requests import Request, RequestParser
 from fastpath.server.responses import Response, Site, plain
-from fastpath.server.sender import FileChangedError, Sender, writable
+from fastpath.server.sender import FileChangedError, Sender, every_byte, writable
 from fastpath.server.service import Service
 from fastpath.server.sources import MODES
 from fastpath.server.transfer import BUFFER_SIZE, Transfer
-from fastpath.server.versions import OpenFile
 
 DESCRIPTORS_PER_CONNECTION = 2
 READ_SIZE = 8 << 10  # also bounds the queue of pipelined requests
@@ -48,6 +48,7 @@ class FileServer(Service):
         self._options = options
         self._access_log = access_log
         self._pipes = PipePool()  # stays empty: sendfile needs none
+        self._last_bytes = every_byte()
         self._idle: set[socket.socket] = set()
         self._refusals = 0
 
@@ -118,7 +119,9 @@ class FileServer(Service):
         """Send the response. True if the connection can carry another."""
         keep_alive = request.keep_alive and not self.stopping
         body = () if request.method == b"HEAD" else response.body
-        sender = Sender(client, response.file, self._transfer, self._options.send_timeout)
+        sender = Sender(
+            client, response.file, self._last_bytes, self._transfer, self._options.send_timeout
+        )
         try:
             yield from sender.send(response.head(keep_alive=keep_alive), body)
         except FileChangedError:
@@ -137,11 +140,11 @@ class FileServer(Service):
                 self._access_log.write(peer, _log_entry(request, response, sender.sent))
         return keep_alive
 
-    def _transfer(self, client: socket.socket, file: OpenFile, span: Span) -> Transfer:
+    def _transfer(self, client: socket.socket, stream: io.FileIO, span: Span) -> Transfer:
         if span.length >= LARGE_SPAN and self.connections <= FEW_CONNECTIONS:
             tcp.deepen_send_buffer(client)
-        file.stream.seek(span.start)
-        source = MODES[self._options.mode](file.stream, span.length)
+        stream.seek(span.start)
+        source = MODES[self._options.mode](stream, span.length)
         return Transfer(
             client, source, self._pipes, length=span.length, buffer_size=self._options.buffer_size
         )

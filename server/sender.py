@@ -2,9 +2,12 @@
 
 sendfile queues the file's pages, not copies, so a write changes even bytes that it has taken.
 The last byte therefore waits until the others have been copied out and the file has been checked.
+It is then sent from a page that nobody can write.
 """
 
 import contextlib
+import io
+import os
 import socket
 import time
 from collections.abc import Callable, Sequence
@@ -15,8 +18,6 @@ from fastpath.server.loop import WRITE, Steps
 from fastpath.server.transfer import Transfer
 from fastpath.server.versions import OpenFile
 
-# A body of this size leaves at once, and holding its end back would cost more than sending it.
-SMALL_BODY = 64 << 10
 FIRST_POLL, LAST_POLL = 0.0002, 0.05  # seconds
 
 
@@ -24,45 +25,63 @@ class FileChangedError(OSError):
     """The response cannot be completed."""
 
 
+def every_byte() -> io.FileIO:
+    """A private file with each value at its own offset, so that any byte can go by sendfile."""
+    file = io.FileIO(os.memfd_create("last-byte"), "r+")
+    file.write(bytes(range(256)))
+    return file
+
+
 class Sender:
     def __init__(
         self,
         client: socket.socket,
         file: OpenFile | None,
-        start_transfer: Callable[[socket.socket, OpenFile, Span], Transfer],
+        last_bytes: io.FileIO,
+        start_transfer: Callable[[socket.socket, io.FileIO, Span], Transfer],
         timeout: float,
     ) -> None:
         self.sent = 0  # of the body
         self._client = client
         self._file = file
+        self._last_bytes = last_bytes
         self._start_transfer = start_transfer
         self._timeout = timeout
 
     def send(self, head: bytes, body: Sequence[bytes | Span]) -> Steps:
-        yield from self._send_bytes(head, more=bool(body))
-        if sum(part.length for part in body if isinstance(part, Span)) <= SMALL_BODY:
+        from_file = sum(part.length for part in body if isinstance(part, Span))
+        if not self._file or not from_file:
+            yield from self._send_bytes(head, more=any(isinstance(part, bytes) for part in body))
             yield from self._send_parts(body)
             return
+        yield from self._send_bytes(head, more=from_file > 1)  # the last byte waits for the head
         *most, last = body
-        if isinstance(last, Span):
-            most.append(Span(last.start, last.length - 1))
-            last = Span(last.start + last.length - 1, 1)
-        yield from self._send_parts(most)
+        if isinstance(last, bytes):  # the closing boundary of several ranges
+            yield from self._send_checked(most)
+            yield from self._send_parts([last])
+            return
+        end = os.pread(self._file.stream.fileno(), 1, last.start + last.length - 1)
+        if not end:
+            raise FileChangedError
+        yield from self._send_checked([*most, Span(last.start, last.length - 1)])
+        yield from self._send_span(self._last_bytes, Span(end[0], 1))
+
+    def _send_checked(self, parts: Sequence[bytes | Span]) -> Steps:
+        yield from self._send_parts(parts)
         yield from self._drain()
         self._check_file()
-        yield from self._send_parts([last])
 
     def _send_parts(self, parts: Sequence[bytes | Span]) -> Steps:
         for position, part in enumerate(parts, 1):
             if isinstance(part, Span):
-                yield from self._send_span(part)
+                assert self._file
+                yield from self._send_span(self._file.stream, part)
             else:
                 yield from self._send_bytes(part, more=position < len(parts))
                 self.sent += len(part)
 
-    def _send_span(self, span: Span) -> Steps:
-        assert self._file
-        transfer = self._start_transfer(self._client, self._file, span)
+    def _send_span(self, stream: io.FileIO, span: Span) -> Steps:
+        transfer = self._start_transfer(self._client, stream, span)
         try:
             with contextlib.closing(transfer.steps()) as steps:
                 for _ in steps:

@@ -36,12 +36,12 @@ def listing(groups: Iterable[SourceGroup], port: int | None) -> list[SourceShare
 
 
 def named(members: Groups, others: Groups, whole: float, port: int | None) -> list[SourceShare]:
-    """The fewest rows that cover the members, and next to none of the others."""
+    """The fewest rows that cover the members, and next to none of the others. None rounds to 0."""
     files = [g for g in members if g.kind == "file" and g.ending is not None]
     rest = [g for g in members if g.kind != "file" or g.ending is None]
     parts = [*(_cover(files, others) if files else ()), *((_name(g), [g]) for g in rest)]
     rows = (_row(name, groups, whole, port) for name, groups in parts)
-    return sorted(rows, key=lambda row: -row.share)
+    return sorted((row for row in rows if row.share), key=lambda row: -row.share)
 
 
 def covers(row: SourceShare, group: SourceGroup) -> bool:

@@ -66,7 +66,7 @@ def copy_a_longer_one_over(file):
 
 
 # The smaller sizes fit in the client's socket buffer, and in the server's.
-@pytest.mark.parametrize("size", [100_000, 3 * MIB, 24 * MIB])
+@pytest.mark.parametrize("size", [20_000, 3 * MIB, 24 * MIB])
 @pytest.mark.parametrize("change", [overwrite_and_restore_the_time, shrink, copy_a_longer_one_over])
 def test_a_download_of_a_file_that_is_written_fails(server, file, size, change):
     with download(server, file, size) as response:
@@ -75,6 +75,26 @@ def test_a_download_of_a_file_that_is_written_fails(server, file, size, change):
             response.read()
     assert "changed while being sent" in server.errors()
     assert server.get(f"/{file.name}").body == file.read_bytes()
+
+
+@pytest.mark.parametrize("size", [1, 2, 300, 70_000])
+@pytest.mark.parametrize("unread", [1, 2, 300])
+def test_wherever_the_client_pauses_it_gets_the_old_content_or_a_failure(
+    server, file, size, unread
+):
+    file.write_bytes(old := bytes(size - 1) + b"\xfe")
+    host, port = server.address.rsplit(":", 1)
+    with socket.create_connection((host.strip("[]"), int(port)), timeout=30) as client:
+        client.sendall(f"GET /{file.name} HTTP/1.0\r\n\r\n".encode())
+        stream = client.makefile("rb", buffering=0)
+        while stream.readline() != b"\r\n":
+            pass
+        body = client.recv(size - unread, socket.MSG_WAITALL) if size > unread else b""
+        if unread == 1:
+            client.recv(1, socket.MSG_PEEK)  # so the last byte is in this socket's queue
+        overwrite_and_restore_the_time(file)
+        with contextlib.suppress(ConnectionResetError):
+            assert body + stream.readall() == old
 
 
 @pytest.mark.parametrize("ranges", ["bytes=5-", "bytes=0-99999,200000-"])
