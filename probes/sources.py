@@ -18,7 +18,7 @@ _FEWEST_STRATA = 2
 _BUDGET = 4096  # entries a reading, beyond which every tally is sampled less
 
 # A struct source_key has a tally's key and its half, and then `elsewhere`, the ending and a digest.
-_KEY, _NAME, _VALUE = struct.Struct("17s15s"), struct.Struct("=?6sQ"), struct.Struct("QQQ")
+_KEY, _NAME, _VALUE = struct.Struct("17s23s"), struct.Struct("=?14sQ"), struct.Struct("QQQ")
 _INET = struct.Struct("!16sH")  # both parts are as the network has them
 
 _Place = tuple[tuple[str, ...] | None, str | None]  # folders, and an upstream

@@ -165,7 +165,7 @@ static __always_inline void sample_source(struct caller *caller, struct offer *o
 	}
 
 	if (name_offer(caller, offer, naming, &key)) {
-		__builtin_memcpy(key.ending, &naming->ending, sizeof(key.ending));
+		__builtin_memcpy(key.ending, &naming->ending, sizeof(naming->ending));
 		key.name = digest_of(&naming->name, the_board()->secret);
 		if (count_sample(caller, &key, &naming->name, weight, offer->ticks))
 			return;

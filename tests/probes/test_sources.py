@@ -41,7 +41,8 @@ def test_only_a_short_word_after_the_last_dot_is_an_ending(ledger, run, tmp_path
     run(sourcing(tmp_path, "endings"))
     found = [name.split("/") for name in sources(ledger, "fast", "endings")]
     assert {(folder, file) for _, folder, _, file in found} == {
-        *(("none", "*"), ("7z", "*.7z"), ("woff2", "*.woff2"), ("c", "*.c"))
+        *(("none", "*"), ("7z", "*.7z"), ("woff2", "*.woff2"), ("c", "*.c")),
+        ("parquet", "*.parquet"),
     }
 
 

@@ -233,7 +233,7 @@ def by_endings():
             ".git",
             "@.",
             "@.123",
-            "@.sixsix",
+            "@.eighteen",
             "@.a-b",
             "@.é",
             "@.a b",
@@ -243,6 +243,7 @@ def by_endings():
         ),
         "7z": ("@.7Z", "a.7z", "..7z", "@.x.7z"),
         "woff2": ("@.WOFF2", "a.woff2"),
+        "parquet": ("@.parquet", "a.PARQUET"),
         "c": ("a.c",),
     }.items():
         for index, name in enumerate(names):
