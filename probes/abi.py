@@ -56,6 +56,7 @@ class Ticks(IntEnum):
     READING_FILES = 0
     READING_SOCKETS = 1  # in bulk
     HELPING = 2  # between calls, on threads that write to no socket
+    ALL = 3
 
 
 class Call(IntEnum):

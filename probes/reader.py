@@ -50,7 +50,7 @@ class _Seen:
     active_at: float = 0.0
     task: Task | None = None  # once it is listed
     identity: int = 0  # a hash of what `task` was made from
-    totals: tuple[int, ...] = (0,) * 8
+    totals: tuple[int, ...] = (0,) * 9
     left_out: bool = False
 
 

@@ -29,7 +29,7 @@ def charge_ticks(activity: Activity, outputs: Outputs, naming: Naming, tick: flo
     for tally in activity.tallies:
         if tally.sending or tally.working:
             _charge_tally(tally, outputs, naming, tick)
-    files, sockets, helping = (ticks * tick for ticks in activity.ticks)
+    files, sockets, helping, _ = (ticks * tick for ticks in activity.ticks)
     if files:
         read = max(activity.bulk_file_bytes, activity.small_file_bytes)
         _spread(Cost(reading=files), outputs, lambda c: _is_from(c, "file"), read)

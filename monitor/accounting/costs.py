@@ -37,9 +37,16 @@ class Spending:
     cpu_seconds: float = 0.0
     tick_seconds: float | None = None
     costs: dict[CostKey, Cost] = field(default_factory=lambda: defaultdict(Cost))
+    ticked_seconds: float = 0.0
+
+    @property
+    def calibration(self) -> float:
+        """The CPU time for each second of ticks. A clock can miss short bursts, or favour them."""
+        return self.cpu_seconds / self.ticked_seconds if self.ticked_seconds else 1.0
 
     def add(self, more: "Spending", part: float = 1.0) -> None:
         self.cpu_seconds += part * more.cpu_seconds
+        self.ticked_seconds += part * more.ticked_seconds
         for key, cost in more.costs.items():
             self.costs[key].add(cost, part)
 
@@ -69,7 +76,9 @@ class CostTable:
         sources = record.costs.sources if record.costs else []
         self._sources = {each.key: SourceTable(each.groups) for each in sources}
 
-    def note_cpu(self, seconds: float, tick: float | None, since: float, wall: float) -> None:
+    def note_cpu(
+        self, seconds: float, ticked: float, tick: float | None, since: float, wall: float
+    ) -> None:
         """For each process in a reading, before `add`. The reading before was at `since`."""
         period = self._open
         if not period or wall - period.start > PERIOD_SECONDS or period.tick_seconds != tick:
@@ -77,6 +86,7 @@ class CostTable:
             period = self._open = Spending(min(since, wall), wall, tick_seconds=tick)
             self._periods.append(period)
         period.cpu_seconds += seconds
+        period.ticked_seconds += ticked
         period.end = max(period.end, wall)
 
     def add(self, outputs: Mapping[Outlet, Output]) -> None:
@@ -109,6 +119,7 @@ class CostTable:
                 end=period.end,
                 cpu_seconds=period.cpu_seconds,
                 tick_seconds=period.tick_seconds,
+                ticked_seconds=period.ticked_seconds,
                 costs=[KeyedCost(key, copy(cost)) for key, cost in period.costs.items()],
             )
             for period in self._periods
@@ -161,7 +172,14 @@ def _moved(port: int | None, output: Output) -> Iterable[tuple[CostKey, float, f
 
 def _restored(period: CostPeriod) -> Spending:
     costs = defaultdict(Cost, {each.key: each.cost for each in period.costs})
-    return Spending(period.start, period.end, period.cpu_seconds, period.tick_seconds, costs)
+    return Spending(
+        period.start,
+        period.end,
+        period.cpu_seconds,
+        period.tick_seconds,
+        costs,
+        period.ticked_seconds,
+    )
 
 
 def _from_flows(record: Deployment) -> list[CostPeriod]:

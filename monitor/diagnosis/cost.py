@@ -33,7 +33,7 @@ def cores_saved(
         if is_tls:
             cost = beside_encryption(cost) or without_work(cost)
         rate = sum(r for copier, r in rates.items() if (copier.route, method_of(copier)) == way)
-        seconds = saving(cost, *way, spent.tick_seconds).likely
+        seconds = saving(cost, *way, spent.tick_seconds).likely * spent.calibration
         saved += seconds * rate / max(cost.weight, 1)
     return saved if measured >= FEWEST_TICKS * spent.tick_seconds else None
 

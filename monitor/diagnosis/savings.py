@@ -18,7 +18,6 @@ class Range(NamedTuple):
 _ALL = Range(1.0, 1.0, 1.0)
 # What stays of a call is the network stack's work, or the file system's: a fast call needs it too.
 _OF_SENDING = Range(0.1, 0.4, 0.7)
-_OF_RECEIVING = Range(0.2, 0.4, 0.7)
 # A fast call takes a whole file, but from a socket no more than has arrived.
 _OF_CALLING, _OF_RELAYING = Range(0.7, 1.0, 1.0), Range(0.0, 1.0, 1.0)
 _OF_REPLYING = Range(0.0, 0.0, 0.3)
@@ -31,8 +30,10 @@ _SHRUNK = 0.98
 def saving(cost: Cost, route: Route | None, method: Method, tick_seconds: float) -> Range:
     """In CPU seconds. The range covers the model's doubt, and two standard errors of the ticks."""
     is_relay = bool(route and route.startswith("socket"))
+    if is_relay:
+        cost = _with_reads_as_writes(cost)
     parts = [
-        (cost.reading, _OF_RECEIVING if is_relay else _ALL),
+        (cost.reading, _ALL),
         (cost.working, _OF_DOUBTFUL_WORK if method == "bounced" else _ALL),
         (cost.helping, _OF_DOUBTFUL_WORK),
         (cost.sending, _OF_SENDING),
@@ -42,6 +43,21 @@ def saving(cost: Cost, route: Route | None, method: Method, tick_seconds: float)
     low, likely, high = (sum(spent * part[end] for spent, part in parts) for end in range(3))
     error = 2 * math.sqrt(tick_seconds * (high + tick_seconds))
     return Range(max(0.0, low - error * low / (high or 1)), likely, high + error)
+
+
+def _with_reads_as_writes(cost: Cost) -> Cost:
+    """A relay's reads are calls on a socket too, of the same size, so as much of them stays."""
+    writing = cost.sending + cost.calling + cost.replying
+    if not writing:
+        return structs.replace(cost, reading=0.0, sending=cost.reading)
+    both = 1 + cost.reading / writing
+    return structs.replace(
+        cost,
+        reading=0.0,
+        sending=both * cost.sending,
+        calling=both * cost.calling,
+        replying=both * cost.replying,
+    )
 
 
 def beside_encryption(cost: Cost) -> Cost | None:

@@ -20,6 +20,7 @@ from fastpath.monitor.inventory.steps import Spent, Step
 from fastpath.monitor.inventory.window import WINDOW_READINGS, Window
 from fastpath.monitor.records import Deployment, Service
 from fastpath.monitor.symbols.profiler import Answer, Recognised, Resolved
+from fastpath.probes.abi import Ticks
 
 MAX_EXITED = 2000
 EXITED_SECONDS = 180
@@ -128,10 +129,12 @@ class Inventory:
             spent = Spent(others.usage, others.cpu_seconds + cpu_seconds, readings)
         step.usage[process.service] = spent
         since = step.wall - (step.now - self._times[-2])
-        working = activity.cpu_seconds
+        working, tick = activity.cpu_seconds, activity.tick_seconds
+        ticked = activity.ticks[Ticks.ALL] * (tick or 0)
         if working is None:  # its start is left out, so the ticks are all that is known
-            working = sum(cost.seconds for each in outputs.values() for cost in each.costs.values())
-        process.deployment.costs.note_cpu(working, activity.tick_seconds, since, step.wall)
+            costs = (cost for each in outputs.values() for cost in each.costs.values())
+            working = ticked = sum(cost.seconds for cost in costs)
+        process.deployment.costs.note_cpu(working, ticked, tick, since, step.wall)
         known = step.traffic.setdefault(process.deployment, outputs) if outputs else outputs
         if known is not outputs:
             for outlet, output in outputs.items():

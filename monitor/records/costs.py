@@ -60,6 +60,7 @@ class CostPeriod(Struct, kw_only=True):
     end: float
     cpu_seconds: float = 0.0  # of all the deployment's processes, but for their start
     tick_seconds: float | None = None  # the CPU time that a tick stood for; None without a clock
+    ticked_seconds: float = 0.0  # the same time as `cpu_seconds`, by the clock's ticks
     costs: list[KeyedCost] = []
 
 

@@ -66,12 +66,12 @@ def _predictions(service: LiveService, copy: Copy, span: Span) -> Iterator[Candi
         parts = [(without_work(cost), True), *([(shrinking, False)] if shrinking else [])]
     # Up to now, so that a job which runs once an hour is not taken to run all the time.
     seconds = max(min(span.end - spending.start, span.watched_seconds), 0.1)
-    cpu_seconds = max(spending.cpu_seconds, cost.seconds)
+    cpu_seconds = max(spending.cpu_seconds, cost.seconds * spending.calibration)
     for part, is_tls in parts:
         share = None
         if spending.tick_seconds and cpu_seconds:
             saved = saving(part, key.route, key.method, spending.tick_seconds)
-            share = Range(*(min(1.0, each / cpu_seconds) for each in saved))
+            share = Range(*(min(1.0, each * spending.calibration / cpu_seconds) for each in saved))
         yield Candidate(service, key, copy.now, part, share, cpu_seconds / seconds, is_tls)
 
 

@@ -41,6 +41,7 @@ static __always_inline void tick(void)
 
 	if (!ids || is_in_gap() || !(process = current_process(ids >> 32, false)))
 		return;
+	add(process->ticks[TICKS_ALL], 1);
 	if (thread->identity != hash(process->serial) + (u32)ids) {
 		add(process->ticks[TICKS_HELPING], 1); /* it has made no transfer at all */
 		return;

@@ -9,9 +9,10 @@ from fastpath.cli.output import savings
 from fastpath.monitor.accounting.accountant import Accountant, flows_of
 from fastpath.monitor.accounting.costs import MAX_KEYS, MAX_PERIODS
 from fastpath.monitor.diagnosis.cost import cores_saved
+from fastpath.monitor.diagnosis.savings import saving
 from fastpath.monitor.inventory.deployments import LiveDeployment
 from fastpath.monitor.inventory.services import LiveService
-from fastpath.monitor.records import Deployment, Service, Tls
+from fastpath.monitor.records import Cost, Deployment, Service, Tls
 from fastpath.monitor.views import fixes
 from fastpath.probes.abi import Kind, Path
 from fastpath.probes.readings import Activity, SourceSample, Tally
@@ -44,7 +45,7 @@ class Site:
         self.service.deployments.append(LiveDeployment(record, self.now))
         return self
 
-    def serve(self, seconds, *tallies, cpu=1.0, tick=TICK, ticks=(0, 0, 0)):
+    def serve(self, seconds, *tallies, cpu=1.0, tick=TICK, ticks=(0, 0, 0, 0), ticked=None):
         deployment = self.service.current
         for _ in range(seconds):
             self.now += 1
@@ -53,7 +54,7 @@ class Site:
             activity.read_bytes = sum(t.read or t.bytes for t in tallies if t.path != Path.FAST)
             outputs = Accountant().sort(activity)
             self.service.note_traffic(deployment, flows_of(outputs), self.now)
-            deployment.costs.note_cpu(cpu, tick, self.now - 1, self.now)
+            deployment.costs.note_cpu(cpu, ticked or cpu, tick, self.now - 1, self.now)
             deployment.costs.add(outputs)
             deployment.sources.add(outputs)
         return outputs
@@ -81,6 +82,23 @@ def test_ticks_rank_copies_and_give_a_port_that_shares_a_process_its_cost(site):
     assert cores_saved(site.service.current, {81}, {copier: rate}) == pytest.approx(0.04, rel=0.03)
 
 
+@pytest.mark.parametrize("ticked", [0.6, 1.0, 1.25])
+def test_a_clock_that_misses_or_favours_a_service_predicts_the_same(site, ticked):
+    zipped = msgspec.structs.replace(ZIPPED, working=round(40 * ticked))
+    outputs = site.serve(30, zipped, ticked=ticked)
+    [fix], _, _ = site.ranked()
+    assert (fix.saves_share, fix.saves_cores) == pytest.approx((0.4, 0.4))
+    [(copier, rate)] = next(iter(outputs[True, 80].sources.values())).copies.items()
+    assert cores_saved(site.service.current, {80}, {copier: rate}) == pytest.approx(0.4)
+
+
+def test_a_relay_saves_as_much_of_its_reads_as_of_its_writes():
+    writes = Cost(sending=0.3, calling=0.1)
+    both = msgspec.structs.replace(writes, reading=0.4)
+    saved = [saving(cost, "socket_to_socket", "bounced", TICK).likely for cost in (writes, both)]
+    assert saved == pytest.approx([0.22, 0.44])
+
+
 def test_the_smaller_the_writes_the_more_of_their_time_a_fix_saves():
     shares = []
     for kib in 4, 32, 1024:
@@ -94,7 +112,7 @@ def test_the_smaller_the_writes_the_more_of_their_time_a_fix_saves():
 @pytest.mark.parametrize(("small", "share"), [(False, 0.2), (True, 0)])
 def test_the_read_of_a_small_file_is_no_saving(site, small, share):
     icons = tally(Path.BOUNCED, 10, "icons", small=small, chunk=3072)
-    site.serve(30, icons, ticks=(20, 0, 0))
+    site.serve(30, icons, ticks=(20, 0, 0, 0))
     [fix], _, _ = site.ranked()
     assert fix.saves_share == pytest.approx(share)
     assert fix.saves_share_range.high > 0.05
