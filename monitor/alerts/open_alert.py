@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 from fastpath.monitor.accounting.source_names import covers
+from fastpath.monitor.alerts.recovery import RECOVERY_BURSTS, ROLLBACK_BURSTS, Recovery
 from fastpath.monitor.alerts.wording import describe, take_origin
 from fastpath.monitor.baselines.places import POOL, Place
 from fastpath.monitor.config.policy import Policy
-from fastpath.monitor.detection import constants as c
-from fastpath.monitor.detection.cusum import Recovery
 from fastpath.monitor.detection.tracks import Case, Track
 from fastpath.monitor.diagnosis.regressions import Answer
 from fastpath.monitor.inventory.deployments import LiveDeployment
@@ -134,7 +133,7 @@ class OpenAlert:
             return False
         if not self._running:
             # A fix is proved by as much traffic as would have shown the regression.
-            shown = recovery.fast >= c.ROLLBACK_BURSTS * self._burst
+            shown = recovery.fast >= ROLLBACK_BURSTS * self._burst
             return (shown or recovery.has_lasted(2 * self._pause)) and recovery.has_lasted(
                 hold, now
             )
@@ -145,7 +144,7 @@ class OpenAlert:
         if not self._retested >= serving & self._running:
             return False  # nobody has asked it for what regressed
         hold = 2 * hold if serving >= self._running else max(2 * hold, IDLE_SECONDS)
-        return recovery.has_lasted(hold) and recovery.fast >= c.RECOVERY_BURSTS * self._burst
+        return recovery.has_lasted(hold) and recovery.fast >= RECOVERY_BURSTS * self._burst
 
     def is_confirmed(self, now: float) -> bool:
         """This run has seen it regress, or else an offender runs on and shows no sign of a fix."""

@@ -7,6 +7,3 @@ STAND_IN_SHARE = 0.25  # of the fast bytes that have gone, for others to stand i
 IMPROVEMENT = 5  # readings times the square of the gain: by Hoeffding, chance has e^-10 of it
 PROBATION_READINGS = 600  # with fast bytes, until a deployment is no longer new
 VOUCHING_READINGS = 10  # before `verify` says good
-
-RECOVERY_BURSTS = 16  # times the bytes that came with each bad reading
-ROLLBACK_BURSTS = 6  # the same, once what regressed has ended

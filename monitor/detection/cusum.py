@@ -1,13 +1,13 @@
-"""The rule that fires an alert, a CUSUM of suspect bytes, and its mirror image. Pure."""
+"""The rule that fires an alert, a CUSUM of suspect bytes. Pure."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from fastpath.monitor.accounting.sources import Source
 from fastpath.monitor.baselines.model import LEAST_READINGS
 from fastpath.monitor.detection import constants as c
 
-_JITTER = 0.25  # readings are a second apart, give or take
+JITTER = 0.25  # readings are a second apart, give or take
 
 
 class Balance(NamedTuple):
@@ -72,38 +72,11 @@ class Suspicion:
     def fires(self, hold: float) -> bool:
         high = self.excess >= self._needed / 2
         proven = min(self._evidence + 1, self.suspect) >= self._needed
-        return high and proven and self.last_bad - self.since >= hold - _JITTER
+        return high and proven and self.last_bad - self.since >= hold - JITTER
 
     def fires_at_once(self, hold: float, now: float) -> bool:
         """For a whole regression of a new deployment, which need not go on to be believed."""
         if self.is_sampled and self.bad_readings < LEAST_READINGS:
             return False  # one transfer, scaled up, may look like any number of bytes
         needed = self._needed * (1 if self.bad_readings > 1 else c.LONE_READING_EVIDENCE)
-        return self.is_whole and self.suspect >= needed and now - self.since >= hold - _JITTER
-
-
-class Recovery:
-    """Healthy bytes add up for as long as nobody's suspect ones pass a third of the allowance."""
-
-    def __init__(self) -> None:
-        self.fast = 0.0
-        self.since = self.last = 0.0
-        self.witnesses: set[Hashable] = set()
-        self._debts: dict[Hashable, float] = {}
-
-    def add(self, witness: Hashable, reading: Balance, evidence: float, now: float) -> bool:
-        """Returns False at a relapse. A healthy peer cannot make up for one that still copies."""
-        debt = self._debts.get(witness, 0.0) + reading.suspect
-        debt -= reading.allowance / 3 * reading.total
-        self._debts[witness] = debt
-        # An instance that was taken out of service still answers health checks.
-        if debt > (0 if reading.fast else evidence / 4):
-            return False
-        if reading.fast:
-            self.fast += reading.fast
-            self.since, self.last = self.since or now, now
-            self.witnesses.add(witness)
-        return True
-
-    def has_lasted(self, seconds: float, until: float | None = None) -> bool:
-        return bool(self.since) and (until or self.last) - self.since >= seconds - _JITTER
+        return self.is_whole and self.suspect >= needed and now - self.since >= hold - JITTER

@@ -35,6 +35,7 @@ class Sightings:
         self._model = model
         self._reading = 0
         self._outlet = _Sighting(0)
+        self._lull = 0.0  # seconds, so far
         self._seen: dict[Source, _Sighting] = {}
         self._untaught: set[Source] = set()
         self._copiers: set[CopierKey] = set()
@@ -65,8 +66,11 @@ class Sightings:
                 self._add(sighting, portion.fast, own, group.ratio)
         self._add(self._outlet, fast, weight, self._model.fast_share)
         if not self.absence:
-            # An idle spell is a pause too: other traffic could have filled it.
-            self._outlet.pause, self.deficit = max(self._outlet.pause, round(seconds) - 1), 0.0
+            self.deficit = 0.0
+        # An idle spell or a trickle is a pause too: other traffic could have drowned it.
+        self._lull = min(self._lull + seconds, SETTLED_READINGS)
+        if fast > (1 - FAST_SHARE) * self._model.record.rate.fast:
+            self._outlet.pause, self._lull = max(self._outlet.pause, round(self._lull) - 1), 0.0
 
     def beyond_chance(self, key: Source, portion: Portion, expected: Expectation) -> float:
         """A CUSUM of one source, so that its usual lumps pass and a lasting rise does not."""
@@ -107,8 +111,8 @@ class Sightings:
         model.longest_pause = max(model.longest_pause, self._outlet.pause)
         self._outlet.pause = 0
         groups, untaught, self._untaught = model.sources.groups, self._untaught, set()
-        if len(self._seen) > len(groups):
-            self._seen = {source: seen for source, seen in self._seen.items() if source in groups}
+        if max(len(self._seen), len(self.leads), len(self.doubted)) > 2 * len(groups):
+            self._keep_only({*groups, *(source.family for source in groups)})
         for source in untaught & groups.keys() & self._seen.keys():
             group, seen = groups[source], self._seen[source]
             group.longest_pause, seen.pause = max(group.longest_pause, seen.pause), 0
@@ -124,8 +128,15 @@ class Sightings:
 
     def forget_pauses(self) -> None:
         """Those of a regression teach nothing."""
+        self._lull = 0.0
         for seen in self._outlet, *self._seen.values():
             seen.pause, seen.last_fast = 0, self._reading
+
+    def _keep_only(self, known: set[Source]) -> None:
+        """So the limit on the baseline's sources holds here too."""
+        self._seen = {source: seen for source, seen in self._seen.items() if source in known}
+        self.leads = {source: lead for source, lead in self.leads.items() if source in known}
+        self.doubted &= known
 
     def _is_common(self, group: SourceGroup) -> bool:
         commonest = max(g.readings for g in self._model.sources if g.travels != "copied")

@@ -40,6 +40,20 @@ def test_a_service_that_always_bounced_now_and_then_is_silent(replay, seed):
     assert replay.heard == []
 
 
+@pytest.mark.parametrize(("downloads_go_on", "heard"), [(True, []), (False, ["firing"])])
+def test_new_replies_that_drown_the_trickle_between_bursts_are_no_stand_ins(
+    replay, downloads_go_on, heard
+):
+    def cycles(task, fast, *beside):
+        for _ in range(4):
+            replay.play(10, (task, second(tally(Path.FAST, 100 * fast), *beside)))
+            replay.play(30, (task, second(tally(Path.FAST, fast), *beside)))
+
+    cycles(task := deploy(replay), 1)
+    cycles(deploy(replay, task, binary="2"), downloads_go_on, tally(Path.LARGE, 50, None))
+    assert replay.heard == heard
+
+
 def test_a_quiet_night_is_not_a_recovery(replay):
     def mix(fast, regressed, exported):
         export = tally(Path.BOUNCED, exported, "/srv/export/a.csv")
