@@ -161,6 +161,11 @@ def test_it_names_the_unit_and_the_culprit_of_a_regression(deb):
     assert deb["culprit"] == "main.(*countingReader).Read"
 
 
+def test_a_unit_can_be_excluded(deb):
+    before, after = deb["excluded"]
+    assert after == before
+
+
 def test_it_has_a_cpu_clock(deb):
     assert deb["charged"] > 0
 

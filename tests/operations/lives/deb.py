@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import time
 from pathlib import Path
 
 from tests.operations.lives import host
@@ -51,6 +52,7 @@ def live(share, note, receiver):
     note("alerts after the upgrade", host.get("/api/v1/alerts")["alerts"])
     host.deploy("raw")
     note("resolved", wait_for(lambda: receiver.alerts("resolved"), "the recovery"))
+    note("excluded", exclude_the_unit())
     run("systemctl", "stop", "shop")
 
     note("doctor", attempt("fastpath", "doctor", "--json"))
@@ -83,6 +85,19 @@ def prepare_survey():
 
 def survey(report):
     return ["/usr/bin/python3", "-IS", "/srv/survey.py", str(report), *OPEN_FOLDERS]
+
+
+def exclude_the_unit():
+    """Returns how many deployments it had before, and has after a bad one."""
+    kept, before = CONFIG.read_text(), len(host.shop()["deployments"])
+    CONFIG.write_text(f'exclude = ["sh*.service"]\n{kept}')
+    run("systemctl", "reload", "fastpath")
+    wait_for(lambda: not host.shop()["deployments"][0]["live"], "the probes to leave it")
+    host.deploy("wrapped")
+    time.sleep(20)
+    after = len(host.shop()["deployments"])
+    CONFIG.write_text(kept)
+    return before, after
 
 
 def culprit():
