@@ -47,11 +47,11 @@ def boot(series, userland, folder, engines, commands, root=None):
     return read(folder)
 
 
-def assert_exact(seen, ways=DELIVERED):
+def assert_exact(seen, ways=DELIVERED, callers=CALLERS):
     assert seen["ways"] == {way: {"delivered": DELIVERED[way], "dropped": {}} for way in ways}
     assert seen["read"] == {way: list(expected) for way, expected in READ.items()}
     assert seen["sources"] == NAMED
-    assert seen["stacks"] == {way: [functions] for way, functions in CALLERS.items()}
+    assert seen["stacks"] == {way: [functions] for way, functions in callers.items()}
 
 
 def assert_one_alert(seen):
@@ -108,8 +108,10 @@ def test_arm64_with_bcc_0_31_counts_exactly_and_alerts(tmp_path):
     engines = ("tracepoint", "kprobe", "fexit")
     userland = userlands.debian_13(tmp_path / "venv", "arm64")
     seen = boot("6.12", userland, tmp_path, engines, ["daemon"], userland.tree)
+    # Here a return address is saved below the frame's locals, so their size hides no caller.
+    callers = CALLERS | {"out_of_reach": ["out_of_reach", "serve"]}
     for engine in engines:
-        assert_exact(seen[engine], DELIVERED.keys() - {"int80"})
+        assert_exact(seen[engine], DELIVERED.keys() - {"int80"}, callers)
         assert seen[engine]["system"] == ["aarch64", "0.31.0", "3.13"]
         assert seen[engine]["features"] == ["direct", True, []]
         assert seen[engine]["rings"] == {
