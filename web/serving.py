@@ -5,6 +5,7 @@ One event loop does all reading, writing and handshaking, so no client can hold 
 
 import asyncio
 import codecs
+import importlib
 import logging
 import socket
 import ssl
@@ -28,7 +29,8 @@ UNREAD_SECONDS = 10
 
 
 def load_lazy_modules() -> None:
-    """Import what the libraries would otherwise import in the middle of a request."""
+    """Import what the libraries would otherwise import once they serve."""
+    importlib.import_module("tornado.platform.asyncio")
     for codec in ("ascii", "idna", "latin-1", "punycode", "unicode_escape", "utf-8"):
         codecs.lookup(codec)
 

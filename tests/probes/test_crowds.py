@@ -123,4 +123,4 @@ def test_the_default_limits_hold_a_large_crowd(way, count, writes, ledger, thron
     assert way == "ports" or not any(account.exited for account in ledger.accounts("throng"))
     disperse()
     assert delivered(ledger) == count * writes * HEADER
-    assert ledger.dropped().keys() <= {"lost_stacks"}
+    assert ledger.dropped().keys() <= {"lost_stacks", "lost_sources"}

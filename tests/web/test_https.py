@@ -70,8 +70,8 @@ def admin(daemon):
 
 @pytest.mark.kernel
 def test_relative_folders_stay_put_while_the_probes_compile(secure):
+    wait_for(lambda: f"open --state-dir {secure.state_dir}`" in secure.log, "the hint")
     assert "under the daemon" not in secure.log
-    assert f"open --state-dir {secure.state_dir}`" in secure.log
 
 
 @pytest.mark.kernel

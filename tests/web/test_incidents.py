@@ -335,7 +335,8 @@ def test_a_recovered_alert_is_told_in_the_past_with_a_later_version(incidents, p
     expect(page.locator(".headline button")).to_have_count(0)
     expect(region(page, "Why")).not_to_contain_text(re.compile("0.00 cores|`"))
     visit(f"alerts/{incidents.alert('ruled').id}")  # ended too, so its own words are final
-    incidents.daemon.client.mark("ruled", "v7")
+    # A look at a crowded /proc can time out, and the mark then waits for the next deployment.
+    wait_for(lambda: "deployment 2" in incidents.daemon.client.mark("ruled", "v7"), "the mark", 60)
     expect(tile(page, "Deployment")).to_contain_text("#2 v7")
 
 

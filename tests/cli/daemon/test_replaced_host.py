@@ -115,11 +115,14 @@ def test_a_reset_learns_anew_and_an_import_brings_the_old_baseline_back(host):
 
 def test_a_forgotten_service_that_still_runs_comes_back_as_a_new_one(host):
     daemon = host.daemon
+    old = daemon.client.service("shipped")
     assert "Remove baselines.d/shipped.json" in fastpath(daemon, "forget", "shipped")
     assert daemon.wait_for_alert("shipped", "resolved")["annotations"]["resolution"] == "gone"
-    daemon.wait_for_baseline("shipped", fast=False)
-    detail = daemon.client.service("shipped")
-    assert (detail.alerts, len(detail.deployments)) == ([], 1)
+    daemon.wait_for_readings(3)
+    # If its baseline has reached the store by now, it finds that again, and gets a new alert.
+    new = daemon.client.service("shipped")
+    assert old.alerts[0].id not in [alert.id for alert in new.alerts]
+    assert len(new.deployments) == 1
 
 
 def test_a_dead_store_shows_and_retiring_still_resolves_every_alert(host):

@@ -92,12 +92,17 @@ def exclude_the_unit():
     kept, before = CONFIG.read_text(), len(host.shop()["deployments"])
     CONFIG.write_text(f'exclude = ["sh*.service"]\n{kept}')
     run("systemctl", "reload", "fastpath")
-    wait_for(lambda: not host.shop()["deployments"][0]["live"], "the probes to leave it")
+    wait_for(lambda: not is_watched("shop"), "the probes to leave it")
     host.deploy("wrapped")
     time.sleep(20)
     after = len(host.shop()["deployments"])
     CONFIG.write_text(kept)
     return before, after
+
+
+def is_watched(service):
+    listed = host.get("/api/v1/processes")["processes"]
+    return any(each["service"] == service and not each["exited"] for each in listed)
 
 
 def culprit():
