@@ -6,6 +6,7 @@ It is then sent from a page that nobody can write.
 """
 
 import contextlib
+import ctypes
 import io
 import os
 import socket
@@ -18,6 +19,7 @@ from fastpath.server.loop import WRITE, Steps
 from fastpath.server.transfer import Transfer
 from fastpath.server.versions import OpenFile
 
+MFD_CLOEXEC = 1
 FIRST_POLL, LAST_POLL = 0.0002, 0.05  # seconds
 
 
@@ -27,7 +29,8 @@ class FileChangedError(OSError):
 
 def every_byte() -> io.FileIO:
     """A private file with each value at its own offset, so that any byte can go by sendfile."""
-    file = io.FileIO(os.memfd_create("last-byte"), "r+")
+    # Not os.memfd_create, which some builds of Python lack.
+    file = io.FileIO(ctypes.CDLL(None).memfd_create(b"last-byte", MFD_CLOEXEC), "r+")
     file.write(bytes(range(256)))
     return file
 

@@ -1,5 +1,6 @@
 """The daemon's two processes, and what a user hears when it cannot start."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -21,7 +22,9 @@ def web_pid(daemon):
 
 
 def cmdline(pid):
-    return Path(f"/proc/{pid}/cmdline").read_bytes()
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/cmdline").read_bytes()
+    return b""
 
 
 def health(daemon):
