@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -64,6 +65,8 @@ def replace_fastpath(site, commit, source):
     offline = "--no-deps", "--no-index", "--no-build-isolation"
     pip = sys.executable, "-m", "pip", "install", "--quiet", *offline
     subprocess.run([*pip, "--target", site, source], check=True)
+    for folder in Path(sysconfig.get_path("purelib")).glob("waitress*"):  # that release ran on it
+        shutil.copytree(folder, site / folder.name)
 
 
 @pytest.fixture(scope="module")

@@ -22,8 +22,9 @@ from coverage import Coverage
 
 HOOK = Path(__file__).with_name("line_hits.py")
 VARIABLE = "PYTHON_LINE_HITS"  # the daemon passes only PYTHON* on to all its helpers
+# Some tests lend these packages to another Python, which this one's byte code would crash.
 STARTUP = (
-    f"import os; hook = os.getenv({VARIABLE!r}, ''); "
+    f"import os, sys; hook = os.getenv({VARIABLE!r}, ''); sys.hexversion == {sys.hexversion} and "
     "os.access(hook, os.R_OK) and __import__('runpy').run_path(hook)\n"
 )
 
