@@ -1,5 +1,7 @@
 """Go, whose stacks are whole even in a stripped binary."""
 
+from collections import Counter
+
 from fastpath.monitor.diagnosis.facts import Facts
 from fastpath.monitor.diagnosis.runtimes.go_copies import (
     Copy,
@@ -37,7 +39,7 @@ _FAULTY_CALLS: dict[Obstacle | None, str] = {
 def culprit(facts: Facts) -> Culprit | None:
     if (copy := main_copy(facts)) is None:
         return None
-    if facts.symptom == "rebuffered" and (ends := _unrelated_ends(facts)):
+    if facts.symptom == "rebuffered" and (ends := _unrelated_ends(copy, facts)):
         return unknown(map(label, ends))
     kind = obstacle(facts)
     blame = _blame(copy, kind, facts)
@@ -73,15 +75,20 @@ def why_unknown(facts: Facts) -> str:
     return why_unresolved(facts.stacks) or "none shows the program's own call to the copy."
 
 
-def _unrelated_ends(facts: Facts) -> list[Frame]:
-    """Where different goroutines read and write, whatever joins the two does not show."""
-    heaviest_first = sorted(facts.stacks, key=lambda stack: -stack.weight)
-    readers, writers = (
-        [frame for s in heaviest_first if s.side == side for frame in copy_of(s).callers]
-        for side in ("read", "write")
-    )
-    are_related = {*map(name, readers)} & {*map(name, writers)}
-    return [readers[0], writers[0]] if readers and writers and not are_related else []
+def _unrelated_ends(copy: Copy, facts: Facts) -> list[Frame]:
+    """Where other goroutines do most of the reading, whatever joins them to it does not show."""
+    own, related, apart = set(map(name, copy.callers)), 0, Counter[Frame]()
+    for stack in facts.stacks:
+        if stack.side != "read" or not (readers := copy_of(stack).callers):
+            continue
+        if own.intersection(map(name, readers)):
+            related += stack.weight
+        else:
+            apart[readers[0]] += stack.weight
+    if not own or apart.total() <= related:
+        return []
+    [(reader, _)] = apart.most_common(1)
+    return [reader, copy.callers[0]]
 
 
 def _blame(copy: Copy, kind: Obstacle | None, facts: Facts) -> Blame:
