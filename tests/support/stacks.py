@@ -48,7 +48,7 @@ def callers(program, samples):
 def every_map(module):
     """The keys and values of all but the stack of vacant slots and the tables of programs."""
     lib = sys.modules["bcc"].lib
-    for index in range(lib.bpf_num_tables(module.module)):
+    for index in range(lib.bpf_num_tables(ctypes.c_void_p(module.module))):
         name = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_void_p, ctypes.c_size_t)(
             ("bpf_table_name", lib)
         )(module.module, index)

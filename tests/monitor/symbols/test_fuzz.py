@@ -63,6 +63,7 @@ def inline_base(image, tmp_path):
 
 
 @both_toolchains
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("rounds", [3000, pytest.param(150_000, marks=pytest.mark.full)])
 def test_a_damaged_table_is_refused_or_read(toolchain, rounds, tmp_path):
     image, sections = load(toolchain)
