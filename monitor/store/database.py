@@ -30,7 +30,7 @@ from fastpath.monitor.store.writer import Writer
 
 FLUSH_TIMEOUT_SECONDS = 30.0
 # Of the size cap, what is left free for the logs and for the batch being written.
-HEADROOM_BYTES = 3 << 20
+HEADROOM_BYTES, HEADROOM_SHARE = 3 << 20, 1 / 32  # whichever is more
 LAST_TIME = 1 << 40
 
 DROP_CAUSES = (
@@ -208,12 +208,16 @@ class Store:
     def _size(self) -> int:
         return sum(file.size() for file in self._databases)
 
+    @property
+    def _headroom(self) -> int:
+        return max(HEADROOM_BYTES, int(HEADROOM_SHARE * self._max_bytes))
+
     def _has_room(self) -> bool:
-        return self._size() + HEADROOM_BYTES // 2 <= self._max_bytes
+        return self._size() + self._headroom // 2 <= self._max_bytes
 
     def _records_limit(self) -> int:
-        return (self._max_bytes - HEADROOM_BYTES) // 2
+        return (self._max_bytes - self._headroom) // 2
 
     def _history_limit(self) -> int:
         # A log that an outside reader has lengthened is no reason to give up history.
-        return self._max_bytes - HEADROOM_BYTES - self._records.size(log_limit=2 * WAL_BYTES)
+        return self._max_bytes - self._headroom - self._records.size(log_limit=2 * WAL_BYTES)

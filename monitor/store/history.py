@@ -23,7 +23,9 @@ from fastpath.monitor.store.sqlite_file import (
 
 FLUSH_SECONDS = 15
 MAX_BUFFER_BYTES = 2 << 20
-MAX_BATCH_BYTES = 896 << 10  # keeps a transaction, and so the log, small
+# A batch, and so the log, stays within the headroom. Each one rewrites the pages of the seconds
+# that late counts are spread over, so a larger cap gets fewer of them.
+BATCH_BYTES, BATCHES_IN_LIMIT = 896 << 10, 128
 SPARE_BYTES = 512 << 10  # of free pages, kept for the next batch
 MAX_POINTS = 720
 MAX_GUESSED_STALL_SECONDS = 60
@@ -209,10 +211,11 @@ class Recorder:
 
     def _write_batch(self) -> bool:
         """True if there is more to write."""
+        most = max(BATCH_BYTES, self._limit_bytes() // BATCHES_IN_LIMIT)
         with self._lock:
             batch, size = [], 0
             for second in self._buffer:
-                if size >= MAX_BATCH_BYTES:
+                if size >= most:
                     break
                 batch.append(second)
                 size += len(second.packed) * max(second.seconds, 1)
