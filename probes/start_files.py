@@ -10,6 +10,7 @@ from fastpath.probes.readings import StartFile, Task
 from fastpath.probes.tables import Table
 
 MAX_KEPT = 8192  # files, of all programs together
+MAX_ENDED = 512  # images, kept for a fork that has yet to be seen, as a daemon's is
 MAX_ROLES = 16  # of one image
 _NS = 1e9
 
@@ -26,12 +27,12 @@ class StartFiles:
     def __init__(self, module: Any, board: Board) -> None:
         self._table, self._board = Table(module, "start_files"), board
         self._images: dict[int, _Image] = {}
-        self._count = 0
+        self._count = self._images_left = 0  # files now, and images after room was last made
         self.usage = 0, self._table.limit
 
     def collect(self, running: Callable[[], Container[int]]) -> None:
         """`running` gives the images that a process still has."""
-        if self._count > MAX_KEPT:
+        if self._count > MAX_KEPT or len(self._images) > self._images_left + MAX_ENDED:
             self._make_room(running())
         keys, values = self._table.drain()
         self._board.reset(Pool.START_FILES)
@@ -54,11 +55,15 @@ class StartFiles:
     def _make_room(self, running: Container[int]) -> None:
         """First from programs that have ended, and then from those that read the most."""
         images = self._images
-        ranks = {key: -len(image.files) for key, image in images.items() if key in running}
-        for key in sorted(images, key=lambda key: (key in ranks, ranks.get(key, 0))):
-            if self._count <= MAX_KEPT // 2:
-                return
+        ended = [key for key in images if key not in running]
+        for key in ended[:-MAX_ENDED]:
             self._count -= len(images.pop(key).files)
+        if self._count > MAX_KEPT:
+            ranks = {key: -len(image.files) for key, image in images.items() if key in running}
+            for key in sorted(images, key=lambda key: (key in ranks, ranks.get(key, 0))):
+                if self._count > MAX_KEPT // 2:
+                    self._count -= len(images.pop(key).files)
+        self._images_left = len(images)
 
 
 def _decoded(changed_ns: int, file: Any) -> StartFile:
