@@ -22,6 +22,7 @@ from fastpath.monitor.store.sqlite_file import (
 )
 
 FLUSH_SECONDS = 15
+FLUSH_SPANS = 3  # of late counts, whose seconds are written again
 MAX_BUFFER_BYTES = 2 << 20
 # A batch, and so the log, stays within the headroom. Each one rewrites the pages of the seconds
 # that late counts are spread over, so a larger cap gets fewer of them.
@@ -72,7 +73,7 @@ class Recorder:
         # Starts at random, so that an earlier run's progress is not taken for this one's.
         self._first_serial = self._serial = secrets.randbits(62)
         self._last = (-math.inf, 0)
-        self._readings = 0
+        self._readings = 0  # since the last flush
         self._due = threading.Event()
         self._closing = False
         self._thread = threading.Thread(target=self._run, name="history", daemon=True)
@@ -104,7 +105,8 @@ class Recorder:
             while self._buffer_bytes > MAX_BUFFER_BYTES:
                 self.dropped["history_seconds"] += self._pop().seconds
             self._readings += 1
-            if self._readings % FLUSH_SECONDS == 0:
+            if self._readings >= max(FLUSH_SECONDS, FLUSH_SPANS * max(by_span)):
+                self._readings = 0
                 self._due.set()
 
     def forget(self, service_id: str) -> None:
