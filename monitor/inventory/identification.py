@@ -44,11 +44,13 @@ class Identification:
                 passed.append(activity)
             else:
                 self._held[serial] = activity, now
+        keys = {activity.task: _key(activity) for activity, _ in self._held.values()}
+        alike = {keys[activity.task]: activity for activity, _ in self._held.values()}
         found = self._lookups.run(
-            Lookup(a.task, a.task.uid, partial(self._host.identify, a.task, a.exited, now))
-            for a, _ in self._held.values()
+            Lookup(key, a.task.uid, partial(self._host.identify, a.task, a.exited, now))
+            for key, a in alike.items()
         )
-        self.identities = {a.task: found[a.task] for a, _ in self._held.values() if a.task in found}
+        self.identities = {task: found[key] for task, key in keys.items() if key in found}
         for serial, (activity, _) in list(self._held.items()):
             if identity := self.identities.get(activity.task):
                 self._session_ports.relabel(activity, identity.master_ports)
@@ -74,3 +76,11 @@ class Identification:
             pass
         lookup = Lookup(origin, -1, partial(self._host.is_running, origin))
         return bool(self._lookups.run([lookup]).get(origin, True))
+
+
+def _key(activity: Activity) -> Task:
+    """Of a fork that has ended only its origin can be asked, so one look-up serves its siblings."""
+    task = activity.task
+    if activity.exited and task.pid != task.origin_pid:
+        return structs.replace(task, serial=0, pid=0, started=0.0)
+    return task
