@@ -117,10 +117,10 @@ struct tally {
 
 struct source_key {
 	struct tally_key tally;
-	u8 half;	/* of the tallies */
-	bool elsewhere; /* not the source of the bytes, but what another thread had just read */
+	u8 half;	 /* of the tallies */
+	bool elsewhere;	 /* not the source of the bytes, but what another thread had just read */
 	char ending[14]; /* seven letters at most; the rest is what would be padding */
-	u64 name; /* its digest, and its key in `names` */
+	u64 name;	 /* its digest, and its key in `names` */
 };
 
 struct source {

@@ -6,7 +6,7 @@
 #define MAX_STEPS	  64 /* up through folders and mounts */
 #define MAX_FOLDERS	  16
 #define FOLDER_NAME_BYTES 64
-#define ENDING_LETTERS	  7 /* with its dot, a word */
+#define ENDING_LETTERS	  7		    /* with its dot, a word */
 #define MEMFD_PREFIX	  0x3a64666d656dULL /* "memfd:" */
 #define CUT		  '*'
 
