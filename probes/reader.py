@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from operator import sub
 from typing import Any
 
-from fastpath.probes.abi import GRACE_SECONDS, SLOT_MASK, Call, Limits, Pool, State
+from fastpath.probes.abi import GRACE_SECONDS, SLOT_MASK, Call, Limits, Pool, State, Ticks
 from fastpath.probes.board import Board
 from fastpath.probes.clock import Clock
 from fastpath.probes.compiler import Build
@@ -50,7 +50,7 @@ class _Seen:
     active_at: float = 0.0
     task: Task | None = None  # once it is listed
     identity: int = 0  # a hash of what `task` was made from
-    totals: tuple[int, ...] = (0,) * 9
+    totals: tuple[int, ...] = (0,) * (5 + len(Ticks))  # as `_totals` gives them
     left_out: bool = False
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from fastpath.probes.abi import COUNTED_CALLS, Call, Kind, Path, Place
+from fastpath.probes.abi import COUNTED_CALLS, Call, Kind, Path, Place, Ticks
 
 
 class Task(Struct, frozen=True, gc=False):
@@ -147,7 +147,7 @@ class Activity(Struct, gc=False):
     sending: bool = False  # inside one fast call since the last reading. It is in each reading.
     start_files: tuple[StartFile, ...] = ()  # read by any process with its image
     tick_seconds: float | None = None  # the CPU time that a tick stands for; None without a clock
-    ticks: tuple[int, ...] = (0, 0, 0, 0)  # beside the tallies', by abi.Ticks
+    ticks: tuple[int, ...] = (0,) * len(Ticks)  # beside the tallies'
     readings: int = 1  # that it covers, if it has waited for its turn
 
 

@@ -36,7 +36,10 @@ def listing(groups: Iterable[SourceGroup], port: int | None) -> list[SourceShare
 
 
 def named(members: Groups, others: Groups, whole: float, port: int | None) -> list[SourceShare]:
-    """The fewest rows that cover the members, and next to none of the others. None rounds to 0."""
+    """The fewest rows that cover the members, and next to none of the others.
+
+    A row whose share rounds to 0 is left out.
+    """
     files = [g for g in members if g.kind == "file" and g.ending is not None]
     rest = [g for g in members if g.kind != "file" or g.ending is None]
     parts = [*(_cover(files, others) if files else ()), *((_name(g), [g]) for g in rest)]
