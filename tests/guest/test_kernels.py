@@ -117,9 +117,10 @@ def test_a_reused_pid_is_a_new_process(engine):
     assert engine["reuse"] == [[20000, FAST], [20000, {"bounced file socket": TOTAL}]]
 
 
-def test_verification_stays_well_under_the_limit_of_a_million(engine):
+def test_verification_stays_well_under_the_limit_of_a_million(series, engine):
     # Linux 7 takes 700,000 for fexit, which only runs where it is asked for.
-    assert engine["instructions"] < (750_000 if engine["engine"] == "fexit" else 500_000)
+    most = 750_000 if (series, engine["engine"]) == ("7", "fexit") else 500_000
+    assert engine["instructions"] < most
 
 
 def test_a_cgroup_is_followed_when_it_is_made_again(seen):

@@ -66,7 +66,7 @@ def copy_a_longer_one_over(file):
 
 
 # The smaller sizes fit in the client's socket buffer, and in the server's.
-@pytest.mark.parametrize("size", [20_000, 3 * MIB, 24 * MIB])
+@pytest.mark.parametrize("size", [20_000, 100_000, 3 * MIB, 24 * MIB])
 @pytest.mark.parametrize("change", [overwrite_and_restore_the_time, shrink, copy_a_longer_one_over])
 def test_a_download_of_a_file_that_is_written_fails(server, file, size, change):
     with download(server, file, size) as response:

@@ -46,7 +46,7 @@ def host(tmp_path_factory):
         daemon.stop()
         shutil.rmtree(daemon.state_dir)
         for path in store.glob("*.json"):
-            if json.loads(path.read_text())["services"][0]["program"] in ("shipped", "imported"):
+            if program_of(path) in ("shipped", "imported"):
                 path.unlink()
         (shipped / "shipped.json").write_text(exports["shipped"])
         (shipped / "torn.json").write_text(exports["shipped"][:100])
@@ -56,6 +56,10 @@ def host(tmp_path_factory):
         for name, service in services.items():
             on.enter_context(Load(service.deploy("raw" if name == "good" else "wrapped")))
         yield SimpleNamespace(daemon=daemon, exports=exports, store=store, shipped=shipped)
+
+
+def program_of(document):
+    return json.loads(document.read_text())["services"][0]["program"]
 
 
 def exported(daemon, name):
@@ -115,14 +119,17 @@ def test_a_reset_learns_anew_and_an_import_brings_the_old_baseline_back(host):
 
 def test_a_forgotten_service_that_still_runs_comes_back_as_a_new_one(host):
     daemon = host.daemon
-    old = daemon.client.service("shipped")
+
+    def published():
+        return [path for path in host.store.glob("*.json") if program_of(path) == "shipped"]
+
+    # It would find its baseline there again. A host publishes once, so wait for that.
+    wait_for(published, "its baseline to reach the store", 90, 0.5)[0].unlink()
     assert "Remove baselines.d/shipped.json" in fastpath(daemon, "forget", "shipped")
     assert daemon.wait_for_alert("shipped", "resolved")["annotations"]["resolution"] == "gone"
-    daemon.wait_for_readings(3)
-    # If its baseline has reached the store by now, it finds that again, and gets a new alert.
-    new = daemon.client.service("shipped")
-    assert old.alerts[0].id not in [alert.id for alert in new.alerts]
-    assert len(new.deployments) == 1
+    daemon.wait_for_baseline("shipped", fast=False)
+    detail = daemon.client.service("shipped")
+    assert (detail.alerts, len(detail.deployments)) == ([], 1)
 
 
 def test_a_dead_store_shows_and_retiring_still_resolves_every_alert(host):
