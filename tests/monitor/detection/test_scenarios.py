@@ -7,12 +7,15 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import nullcontext
 from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
+from fastpath.monitor.config.settings import Thresholds
+from fastpath.monitor.detection.cusum import JITTER
 from tests.support.programs import MIB, free_port, kill_group, peer, wait_for
 from tests.support.stage import QUIET_READINGS, Scenarios, trusting
 from tests.support.traffic import make_file
@@ -77,10 +80,11 @@ def a_flag_flipped_in_a_running_process(stage):
     service = stage.copier().deploy("raw")
     with stage.load(service):
         stage.learn()
+        flipped = time.time()
         service.process.send_signal(signal.SIGUSR1)
-        flipped = stage.daemon.client.status().readings
         evidence = stage.fires()["evidence"]
-        assert stage.daemon.client.status().readings - flipped >= 15
+        # The hold is in seconds, and a loaded machine fits fewer readings into it.
+        assert stage.detail().alerts[0].started_at - flipped >= Thresholds().hold_seconds - JITTER
         assert (evidence["changed"], evidence["ratio_now"]) == ([], 0)
         service.process.send_signal(signal.SIGUSR1)
         stage.resolves()
