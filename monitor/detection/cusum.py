@@ -71,7 +71,10 @@ class Suspicion:
 
     def fires(self, hold: float) -> bool:
         high = self.excess >= self._needed / 2
-        proven = min(self._evidence + 1, self.suspect) >= self._needed
+        # A sample makes the case sooner if it is seen again and again, at twice the allowance.
+        persists = self.bad_readings >= c.SAMPLED_READINGS and self.excess >= self.suspect / 2
+        believed = self._evidence + 1 >= self._needed or (self.is_sampled and persists)
+        proven = believed and self.suspect >= self._needed
         return high and proven and self.last_bad - self.since >= hold - JITTER
 
     def fires_at_once(self, hold: float, now: float) -> bool:

@@ -153,12 +153,26 @@ def test_one_transfer_is_no_evidence_however_far_it_is_scaled(readings):
     assert replay.heard == []
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_sample_of_rare_copies_alerts_no_more_than_all_of_them(seed):
-    """One request in 100 is copied, which the allowance covers."""
-    dice, (replay, new) = random.Random(seed), redeployed(0.05)
-    replay.play(5, (new, traffic(fast=0.2)))
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    ("copied", "share", "requests", "mib"), [(0.01, 0.05, 20, 0.2), (0.02, 0.02, 100, 0.02)]
+)
+def test_a_sample_of_rare_copies_alerts_no_more_than_all_of_them(
+    seed, copied, share, requests, mib
+):
+    """The allowance covers the requests that are copied."""
+    dice, (replay, new) = random.Random(seed), redeployed(share)
+    replay.play(5, (new, traffic(fast=mib)))
     for _ in range(600):
-        seen = [dice.random() < 0.01 for _ in range(20) if dice.random() < 0.05]
-        replay.play(1, (new, traffic(fast=0.2 * seen.count(False), bounced=0.2 * sum(seen))))
+        seen = [dice.random() < copied for _ in range(requests) if dice.random() < share]
+        replay.play(1, (new, traffic(fast=mib * seen.count(False), bounced=mib * sum(seen))))
     assert replay.heard == []
+
+
+@pytest.mark.parametrize("copied", [1, 0.3])
+def test_a_thin_sample_of_a_lasting_regression_needs_no_longer_than_the_hold(copied):
+    """Of 2 MiB a second, 40 KiB are seen."""
+    replay, new = redeployed(0.02)
+    replay.play(60, (new, traffic(fast=0.04)))
+    replay.play(17, (new, traffic(fast=0.04 * (1 - copied), bounced=0.04 * copied)))
+    assert replay.heard == ["firing"]
