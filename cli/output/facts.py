@@ -19,6 +19,7 @@ def evidence(alert: Alert) -> list[Fact]:
     changed = alert.evidence.what_changed
     return [
         *(("Source", source.describe()) for source in alert.evidence.sources),
+        *(("Gone", source.describe()) for source in alert.evidence.gone),
         ("Changed", ", ".join(alert.evidence.changed)),
         *(changed.describe() if changed else ()),
         ("Last good", changed and changed.last_good.describe()),

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from fastpath.monitor.accounting.charges import charge_flows, charge_ticks
 from fastpath.monitor.accounting.outlets import (
+    FROM_MEMORY,
     ROUTES,
     CopierKey,
     Exemption,
@@ -30,8 +31,6 @@ _STORED_SHARE = 0.8  # of what a cache passes on while it fills, this much also 
 
 Outputs = dict[Outlet, Output]
 Shares = list[tuple[Source, float, int]]
-
-_FROM_MEMORY = CopierKey(None, "memory")
 
 
 def flow_key(moved: Tally | StackSample) -> FlowKey:
@@ -152,7 +151,7 @@ class Accountant:
                 output.usage[None].other_calls += calls
             mapped = self._add_mapped(output, own, written - rebuffered)
             if outlet.to_socket and (generated := large - repaid - rebuffered - mapped) > 0:
-                output.sources[MEMORY].copies[_FROM_MEMORY] += generated
+                output.sources[MEMORY].copies[FROM_MEMORY] += generated
 
     def _add_mapped(self, output: Output, tallies: list[Tally], unclaimed: int) -> float:
         """Writes from a mapped file are `other` bytes, but they have a source. Returns how many."""
@@ -160,7 +159,7 @@ class Accountant:
         for tally in (tally for tally in tallies if tally.sources):
             shares = [each for each in self.naming.shares_of(tally) if each[0].kind == "file"]
             weight = min(tally.bytes, unclaimed - mapped)
-            _share_out(output, shares, weight, _FROM_MEMORY)
+            _share_out(output, shares, weight, FROM_MEMORY)
             mapped += weight * sum(share for _, share, _ in shares)
         return mapped
 

@@ -38,6 +38,9 @@ class CopierKey(NamedTuple):
     exemption: Exemption | None = None
 
 
+FROM_MEMORY = CopierKey(None, "memory")
+
+
 class Portion:
     """One source's part of an outlet's bytes: exact totals, shared out by samples."""
 

@@ -109,6 +109,7 @@ def _facts(alert: Alert) -> list[tuple[str, str]]:
         ("Running now", alert.running.describe() if alert.running else None),
         ("Changed", _differences(changed) if changed else None),
         ("Copied", _listed(evidence.sources)),
+        ("No longer fast", _listed(evidence.gone)),
     ]
     return [(label, fact) for label, fact in facts if fact]
 

@@ -100,10 +100,13 @@ class Sightings:
             return False
         return self.all_gone or self._is_common(group)
 
-    def is_awaited(self, group: SourceGroup) -> bool:
-        """Whether it is too soon to say that this deployment sends it, or that it does not."""
-        soon = self._reading <= group.longest_pause
-        return soon and not self.was_fast(group) and self._is_common(group)
+    def gone(self) -> list[SourceGroup]:
+        return [g for g in self._fast() if self.all_gone or (g.samples and self.has_gone(g))]
+
+    def awaits_any(self) -> bool:
+        """Whether it is too soon to say that this deployment sends each common source."""
+        soon = (group for group in self._fast() if self._reading <= group.longest_pause)
+        return any(not self.was_fast(group) and self._is_common(group) for group in soon)
 
     def teach(self, deployment: int, on_probation: bool) -> bool:
         """Gives the model the pauses and the improvements seen. Returns whether there were any."""
@@ -138,8 +141,11 @@ class Sightings:
         self.leads = {source: lead for source, lead in self.leads.items() if source in known}
         self.doubted &= known
 
+    def _fast(self) -> list[SourceGroup]:
+        return [group for group in self._model.sources if group.travels != "copied"]
+
     def _is_common(self, group: SourceGroup) -> bool:
-        commonest = max(g.readings for g in self._model.sources if g.travels != "copied")
+        commonest = max(g.readings for g in self._fast())
         return group.readings >= max(commonest / 2, LEAST_READINGS)
 
     def _last_fast(self, group: SourceGroup) -> int:

@@ -7,7 +7,7 @@ stand in for fast bytes that have gone.
 import math
 from dataclasses import dataclass, field
 
-from fastpath.monitor.accounting.outlets import CopierKey, Portion
+from fastpath.monitor.accounting.outlets import FROM_MEMORY, CopierKey, Portion
 from fastpath.monitor.accounting.source_table import source_of
 from fastpath.monitor.accounting.sources import MEMORY, UNKNOWN, Source
 from fastpath.monitor.baselines.model import Expectation, TrafficModel, is_among
@@ -115,12 +115,12 @@ class Judge:
         )
 
     def _may_stand_in(self, portion: Portion) -> float:
-        """What only looks like a copy stands in for all the fast bytes, or for none."""
+        """What only looks like a copy stands in for all the fast bytes, unless it is new."""
 
         def may(copier: CopierKey) -> bool:
             if _is_certain(copier):
                 return self.on_probation or not is_among(copier, self.model.copiers)
-            return self.sightings.all_gone
+            return self.sightings.all_gone or self._is_new(copier)
 
         return sum(
             n for copier, n in portion.copies.items() if self._counts(copier) and may(copier)
@@ -128,10 +128,9 @@ class Judge:
 
     def _weigh_stand_ins(self, newcomers: dict[Source, float], suspected: bool) -> None:
         model, all_gone = self.model, self.sightings.all_gone
-        fast = [group for group in model.sources if group.travels != "copied"]
-        gone = [g for g in fast if all_gone or (g.samples and self.sightings.has_gone(g))]
+        gone = self.sightings.gone()
         lost = sum(group.weight * group.ratio for group in gone)
-        if any(map(self.sightings.is_awaited, fast)):
+        if self.sightings.awaits_any():
             self.found.undecided.update(newcomers)
         if not lost:
             self.found.excesses[STAND_INS] = _CLEARED
@@ -142,7 +141,9 @@ class Judge:
         known = [g for g in map(model.group, newcomers) if g and g.ending is not None]
         usual += sum(group.weight for group in known)
         per_reading = self.seconds / model.seconds
-        excess = sum(newcomers.values()) - (usual + c.STAND_IN_SHARE * lost) * per_reading
+        may_be_compressed = MEMORY in newcomers and self._is_new(FROM_MEMORY)
+        least = lost * (c.COMPRESSED_SHARE if may_be_compressed else c.STAND_IN_SHARE)
+        excess = sum(newcomers.values()) - (usual + least) * per_reading
         if all_gone and (kinds <= {"memory", "unknown"} or len(known) == len(newcomers)):
             # What was always there comes in lumps, so it must have kept up ever since.
             excess -= self.sightings.deficit
@@ -153,6 +154,9 @@ class Judge:
             self.found.sources.update(newcomers)
             pause = model.longest_pause if all_gone else min(g.longest_pause for g in gone)
             self.found.patience = max(self.found.patience, pause)
+
+    def _is_new(self, copier: CopierKey) -> bool:
+        return self.on_probation and not is_among(copier, self.model.copiers)
 
     def _counts(self, copier: CopierKey) -> bool:
         """What servers often copy on purpose counts only where such bytes were fast."""

@@ -11,7 +11,7 @@ from fastpath.monitor.accounting.usage import Flows, total
 from fastpath.monitor.baselines.last_good import usual_ratio
 from fastpath.monitor.baselines.observed import Observed
 from fastpath.monitor.baselines.places import POOL
-from fastpath.monitor.detection.tracks import Case
+from fastpath.monitor.detection.tracks import Case, Track
 from fastpath.monitor.diagnosis import answers
 from fastpath.monitor.diagnosis.changes import since_last_good
 from fastpath.monitor.diagnosis.cost import cores_saved, cores_wasted, cost_of
@@ -127,6 +127,7 @@ def _answer(case: Case, now: float) -> Answer:
         else "new_copier",
         share=round(min(shown.blamed.total() / whole, 1.0), 4),
         sources=_sources(shown, whole, port) if _can_name_sources(case) else [],
+        gone=_gone(case.track, port) if case.is_displacement else [],
         what_changed=since_last_good(before, track.service, deployment, diagnosis),
         estimated=case.suspicion.is_sampled,
     )
@@ -160,6 +161,13 @@ def _sources(shown: Observed, whole: float, port: int | None) -> list[SourceShar
     ]
     rows = named([group for group in guilty if group.ending is not None], innocent, whole, port)
     return rows[:MAX_SOURCES]
+
+
+def _gone(track: Track, port: int | None) -> list[SourceShare]:
+    gone = [group for group in track.sightings.gone() if group.ending is not None]
+    relayed = [group for group in track.standard.sources if group.kind != "memory"]
+    still_fast = [group for group in relayed if group.travels != "copied" and group not in gone]
+    return named(gone, still_fast, sum(group.weight for group in relayed), port)[:MAX_SOURCES]
 
 
 def _rounded(figure: float | None, digits: int) -> float | None:

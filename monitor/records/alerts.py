@@ -28,6 +28,7 @@ class Evidence(Struct, kw_only=True):
     signal: Literal["new_copier", "displacement", "minimum"] | None = None
     share: float | None = None  # of the outlet's weight that regressed
     sources: list[SourceShare] = []  # those that regressed, the heaviest first
+    gone: list[SourceShare] = []  # the fast ones that they stand in for, as the baseline has them
     what_changed: WhatChanged | None = None  # since the last good deployment
     estimated: bool = False  # the figures were scaled up under `max_overhead`
 

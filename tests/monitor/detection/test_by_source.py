@@ -3,6 +3,7 @@
 import contextlib
 import ftplib
 import os
+import random
 import shutil
 import signal
 import socket
@@ -24,6 +25,7 @@ from tests.support.programs import (
     PROGRAMS,
     free_port,
     kill_group,
+    peer,
     wait_for,
     wait_for_port,
 )
@@ -272,6 +274,38 @@ def proftpd_with_two_slow_clients(stage):
     finally:
         done.set()
         kill_group(process)
+
+
+def apache_deflates_mapped_files(folder, gone, stage):
+    """No call reads them, and a sixth as many bytes are written from the heap."""
+    public = stage.daemon.enter_context(public_folder())
+    words = [os.urandom(6).hex() for _ in range(500)]
+    for path in "docs/x.txt", "data/x.txt":
+        (public / path).parent.mkdir()
+        (public / path).write_text(" ".join(random.choices(words, k=20_000)))
+    binary = stage.renamed(peer("apache2"), prefix="apache2-")
+    server, config = SimpleNamespace(port=free_port()), stage.folder / "httpd.conf"
+
+    def start(setting):
+        values = {"root": public, "name": "httpd", "port": server.port}
+        config.write_text(packaged.APACHE.format(setting=f"EnableSendfile On\n{setting}", **values))
+        return stage.daemon.spawn([binary, "-X", "-d", stage.folder, "-f", config])
+
+    process, rates = start(""), {"docs/x.txt": 4, "data/x.txt": 4}
+    with visitors(stage, server, rates):
+        stage.settle()
+    kill_group(process)
+    process = start(f"<Location {folder}>\nSetOutputFilter DEFLATE\n</Location>")
+    rates |= {path: rate / 6 for path, rate in rates.items() if f"/{path}".startswith(folder)}
+    with visitors(stage, server, rates):
+        alert = stage.fires("FastPathLost")
+    kill_group(process)
+    assert [source["name"] for source in alert["evidence"]["gone"]] == [f"{public}{gone}"]
+    assert f"No longer fast: {public}{gone} (.txt)" in alert["annotations"]["summary"]
+
+
+for folder, gone in ("/docs", "/docs/**"), ("/", "/**"):
+    SCENARIOS[f"apache_deflates_{folder}"] = partial(apache_deflates_mapped_files, folder, gone)
 
 
 @pytest.fixture(scope="module")

@@ -331,3 +331,40 @@ def test_the_bytes_that_go_sniffs_are_no_sources_copies(replay):
     replay.play(20, (deploy(replay, task), mix(GZIPPED)))
     assert named(replay) == ["/srv/www/** (.jpg)"]
     assert {group.travels for b in replay.detector.baselines for group in b.sources} == {"fast"}
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+@pytest.mark.parametrize(("rest", "shrinks"), [(0, 10), (2, 6), (8, 3), (8, 1)])
+def test_a_folder_that_is_mapped_and_compressed_is_named(replay, rest, shrinks, accepted):
+    good = site((FAST, 4, HTML), (FAST, rest, ISO))
+    bad = site((MAPPED, 4 / shrinks, None), (FAST, rest, ISO))
+    replay.play(90, (task := deploy(replay), good))
+    replay.play(30, (task := deploy(replay, task), bad))
+    [alert] = replay.alerts.open_alerts()
+    [gone] = alert.evidence.gone
+    assert (gone.title, gone.share) == ("/srv/www/** (.html)", round(4 / (4 + rest), 4))
+    replay.play(300, (task := deploy(replay, task), bad))
+    assert replay.heard == ["firing"]
+    if accepted:
+        replay.accept()
+    replay.play(60, (deploy(replay, task), bad if accepted else good))
+    assert replay.heard == (["firing"] if accepted else ["firing", "recovered"])
+    assert not replay.alerts.open_alerts()
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        [[(FAST, 4, HTML), (FAST, 8, ISO), (MAPPED, 4, None)]],
+        [[(FAST, 8, ISO)]],
+        [[(FAST, 4, HTML), (FAST, 8, ISO), (MAPPED, 4, None)], [(FAST, 8, ISO), (MAPPED, 4, None)]],
+        [[(MAPPED, 0.1, None)]],
+    ],
+    ids=["new replies", "a folder goes", "one and then the other", "a new status page at night"],
+)
+def test_writes_from_memory_that_take_no_folders_place_are_harmless(replay, after):
+    replay.play(90, (task := deploy(replay), site((FAST, 4, HTML), (FAST, 8, ISO))))
+    task = deploy(replay, task)
+    for parts in after:
+        replay.play(200, (task, site(*parts)))
+    assert replay.heard == []

@@ -18,17 +18,23 @@ function endings({ endings: all, small }) {
   return [...listed, ...(small ? ["small files"] : [])].join(", ") || format.UNKNOWN;
 }
 
-/** Those of an alert. */
-export function regressedSourcesCard({ evidence: { sources } }) {
+function sharesCard(title, note, sources) {
   const cells = (source) => [
     h("code.wraps", source.name),
     endings(source),
     format.percent(source.share),
     format.count(source.samples),
   ];
-  const note = "What left the fast path. Shares are of the port's bytes, estimated from samples.";
   const headings = ["Source", "Endings", ">Share", ">Samples"];
-  return sources.length > 0 && card("Sources", { note }, table(headings, sources.map(cells)));
+  return sources.length > 0 && card(title, { note }, table(headings, sources.map(cells)));
+}
+
+const COPIED = "What left the fast path. Shares are of the port's bytes, estimated from samples.";
+const GONE = "What other bytes now stand in for. Shares are of the baseline's bytes.";
+
+/** Those of an alert. */
+export function regressedSourcesCards({ evidence: { sources, gone } }) {
+  return [sharesCard("Sources", COPIED, sources), sharesCard("No longer fast", GONE, gone)];
 }
 
 export function sourcesCard({ deployments }) {

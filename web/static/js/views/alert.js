@@ -15,7 +15,7 @@ import { diagnosisCards } from "../parts/diagnosis.js";
 import { ruling } from "../parts/rules.js";
 import { silenceCard } from "../parts/silences.js";
 import { estimateNote } from "../parts/warnings.js";
-import { regressedSourcesCard } from "../service/sources.js";
+import { regressedSourcesCards } from "../service/sources.js";
 
 const ENDINGS = {
   recovered: "It recovered",
@@ -48,7 +48,7 @@ export const title = ({ alert }) => `${alert.name}: ${alert.service_name}`;
 export function draw(detail) {
   const { alert, standing, service, history } = detail;
   const link = service && comparisonLink(alert, service);
-  const cards = [regressedSourcesCard(alert), changesCard(alert)].filter(Boolean);
+  const cards = [...regressedSourcesCards(alert), changesCard(alert)].filter(Boolean);
   return [
     headline(alert, standing, link),
     standing.silence && silenceCard(standing.silence),
