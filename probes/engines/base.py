@@ -116,7 +116,8 @@ class Engine:
     def close(self) -> None:
         self.leave_calls()
         self._attached.close()
-        self._programs.clear()
+        for function, target in list(self._programs):
+            self._unload(function, target)
 
     def _functions(self) -> set[str]:
         return {function for function, _ in self._programs}
@@ -132,9 +133,11 @@ class Engine:
             code = self._build.code(function)
             if sequels is not None:
                 code = programs.swap_maps(code, {self._build.module[b"sequels"].map_fd: sequels})
-            fd = self._programs[function, target] = programs.load(function, code, kind, target)
-            self._attached.callback(os.close, fd)
+            self._programs[function, target] = programs.load(function, code, kind, target)
         return self._programs[function, target]
+
+    def _unload(self, function: str, target: int) -> None:
+        os.close(self._programs.pop((function, target)))
 
     def _load_sequels(
         self,

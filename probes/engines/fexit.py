@@ -45,6 +45,8 @@ class FexitEngine(Engine):
             for name, target in targets.items():
                 sequels = self._jump_tables[prototype]
                 program = self._load("on_each_call", ProgramType.FEXIT, target, sequels)
+                # Before Linux 5.13, a program that was detached cannot be attached again.
+                self._on_calls.callback(self._unload, "on_each_call", target)
                 self._on_calls.callback(os.close, programs.attach(program, name, tracepoint=False))
 
     def _load_body(self, target: int) -> int:
