@@ -300,3 +300,25 @@ def test_a_node_that_has_never_seen_the_workload_alerts_by_the_shared_baseline(e
     assert culprit["wrapper"] == "main.(*countingReader).Read"
     assert culprit["found_by"] == "comparison"
     node.wait_for(lambda: cluster.regressions()[earlier:], "its delivery")
+
+
+def test_a_workload_is_excluded_by_a_glob(cluster):
+    def watched():
+        """None while the monitor does not answer."""
+        if answer := cluster.api("processes"):
+            return any(process["service"] == "files" for process in answer["processes"])
+        return None
+
+    def has_matched():
+        status = cluster.api("status")
+        return status.get("excluded") == ["shop/*"] and not status["unmatched_rules"]
+
+    cluster.node.wait_for(watched, "the workload")
+    first = cluster.monitor()["metadata"]["name"]
+    cluster.install(exclude=["shop/*"])
+    cluster.node.wait_for(lambda: cluster.monitor()["metadata"]["name"] != first, "a new monitor")
+    cluster.node.point("monitor", cluster.monitor())
+    cluster.node.wait_for(has_matched, "the glob to match")
+    readings = cluster.node.wait_for(lambda: cluster.api("status"), "the status")["readings"]
+    cluster.node.wait_for(lambda: cluster.api("status").get("readings", 0) > readings + 5, "more")
+    cluster.node.wait_for(lambda: watched() is False, "a list without the workload", 60)
