@@ -63,7 +63,7 @@ def report(family, results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--seed", type=int, default=4, help="the detector was tuned on 1 to 3")
+    parser.add_argument("--seed", type=int, default=5, help="the detector was tuned on 1 to 4")
     parser.add_argument("--trials", type=int, default=2000, help="of each family")
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()

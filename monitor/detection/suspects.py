@@ -115,12 +115,12 @@ class Judge:
         )
 
     def _may_stand_in(self, portion: Portion) -> float:
-        """What only looks like a copy stands in for all the fast bytes, unless it is new."""
+        """What only looks like a copy stands in for all the fast bytes, unless it replaces some."""
 
         def may(copier: CopierKey) -> bool:
             if _is_certain(copier):
                 return self.on_probation or not is_among(copier, self.model.copiers)
-            return self.sightings.all_gone or self._is_new(copier)
+            return self.sightings.all_gone or self._replaces(copier)
 
         return sum(
             n for copier, n in portion.copies.items() if self._counts(copier) and may(copier)
@@ -141,7 +141,7 @@ class Judge:
         known = [g for g in map(model.group, newcomers) if g and g.ending is not None]
         usual += sum(group.weight for group in known)
         per_reading = self.seconds / model.seconds
-        may_be_compressed = MEMORY in newcomers and self._is_new(FROM_MEMORY)
+        may_be_compressed = MEMORY in newcomers and self._replaces(FROM_MEMORY)
         least = lost * (c.COMPRESSED_SHARE if may_be_compressed else c.STAND_IN_SHARE)
         excess = sum(newcomers.values()) - (usual + least) * per_reading
         if all_gone and (kinds <= {"memory", "unknown"} or len(known) == len(newcomers)):
@@ -155,8 +155,10 @@ class Judge:
             pause = model.longest_pause if all_gone else min(g.longest_pause for g in gone)
             self.found.patience = max(self.found.patience, pause)
 
-    def _is_new(self, copier: CopierKey) -> bool:
-        return self.on_probation and not is_among(copier, self.model.copiers)
+    def _replaces(self, copier: CopierKey) -> bool:
+        """Whether it came with a deployment that has never sent one of the common sources."""
+        is_new = self.on_probation and not is_among(copier, self.model.copiers)
+        return is_new and not all(map(self.sightings.was_fast, self.sightings.gone()))
 
     def _counts(self, copier: CopierKey) -> bool:
         """What servers often copy on purpose counts only where such bytes were fast."""

@@ -368,3 +368,11 @@ def test_writes_from_memory_that_take_no_folders_place_are_harmless(replay, afte
     for parts in after:
         replay.play(200, (task, site(*parts)))
     assert replay.heard == []
+
+
+def test_folders_that_pause_by_turns_beside_new_replies_have_not_gone(replay):
+    replay.play(90, (task := deploy(replay), site((FAST, 4, HTML), (FAST, 8, ISO))))
+    task = deploy(replay, task)
+    for source in [HTML, ISO] * 10:
+        replay.play(5, (task, site((FAST, 6, source), (MAPPED, 4, None))))
+    assert replay.heard == []
