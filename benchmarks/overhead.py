@@ -169,6 +169,8 @@ def report_server(title, runs, targets):
     report(f"{title}: the empty tracepoint", added("empty"), "{:+.1%}")
     report("  the probes", added("probes"), "{:+.1%}", targets.get("added"))
     report("  the probes, against it", against_empty("probes"), "{:.2f}x", targets.get("ratio"))
+    shown = [run["estimated"] / run["probes"] for run in runs]
+    report("  the status's estimate, against the probes", shown, "{:.2f}x")
     if "capped" in runs[0]:
         report("  an excluded process, against it", against_empty("excluded"), "{:.2f}x", "1.1x")
         report("  the probes, with --max-overhead 2%", added("capped"), "{:+.1%}", "+2%")

@@ -131,6 +131,22 @@ def compare(meter, tracers, read, seconds):
     return {name: statistics.median(shares) for name, shares in added.items()}
 
 
+def estimated(probes, pid):
+    """The overhead that the status would show."""
+    budget = Budget()
+    with resumed(probes):
+        probes.overheads()
+        for _ in range(WARM_SECONDS):
+            time.sleep(1)
+            budget.note(paid_by(probes, pid), 1, 1.0)
+    return budget.cost.services[0].overhead
+
+
+def paid_by(probes, pid):
+    probes.read()
+    return [(Payer("server"), each) for each in probes.overheads() if each.pid == pid]
+
+
 def capped(meter, probes, pid, seconds):
     """Under the daemon's own budget. Each window, with attaching, is compared with its gap."""
     budget, edges = Budget(), []
@@ -148,9 +164,7 @@ def capped(meter, probes, pid, seconds):
     with contextlib.closing(DutyCycle(set_gap)) as cycle:
         for second in range(WARM_SECONDS + round(seconds)):
             time.sleep(1)
-            probes.read()
-            paid = [(Payer("server"), each) for each in probes.overheads() if each.pid == pid]
-            budget.note(paid, 1, cycle.take_share())
+            budget.note(paid_by(probes, pid), 1, cycle.take_share())
             cycle.set_share(budget.share)
             if second < WARM_SECONDS:
                 warm = len(edges) // 2 * 2
@@ -182,6 +196,7 @@ def measure(pid, load, seconds, with_limits):
         tracers = {name: partial(resumed, probes) for name, probes in loaded.items()}
         tracers["empty"] = empty_tracepoint
         added = compare(meter, tracers, lambda: [p.read() for p in loaded.values()], seconds)
+        added["estimated"] = estimated(loaded["probes"], pid)
         if with_limits:
             assert not loaded["excluded"].read().activities, "an excluded process was counted"
             added["capped"] = capped(meter, loaded["probes"], pid, seconds / 2)
