@@ -12,6 +12,7 @@ from fastpath.probes.tables import Table
 
 _BATCHES, _CALLS = 40, 32  # short enough that some batches are not interrupted
 _CLOCK_READINGS = 60  # after which the CPU clock of a process that was not timed is forgotten
+_MOST_INDIRECT = 0.1  # of a process's CPU time
 
 
 class Overhead(NamedTuple):
@@ -49,15 +50,24 @@ class RunTimes:
 
     def _overhead(self, pid: int, timed: Any) -> Overhead:
         hooks = TIMED_ONE_IN * timed.runs * self._hook_ns / 1e9
-        seconds = hooks + TIMED_ONE_IN * timed.ns / 1e9
-        fixed = 0.0 if self._detaches else hooks
+        direct, spent = hooks + TIMED_ONE_IN * timed.ns / 1e9, self._spent(pid)
+        seconds = direct + indirect_seconds(direct, spent)
+        fixed = 0.0 if self._detaches else hooks + indirect_seconds(hooks, spent)
         name = timed.comm.decode(errors="replace")
-        return Overhead(pid, name, bool(timed.watched), seconds, self._spent(pid), fixed)
+        return Overhead(pid, name, bool(timed.watched), seconds, spent, fixed)
 
     def _spent(self, pid: int) -> float | None:
         before = self._clocks.get(pid) or self._older_clocks.get(pid)
         after = self._clocks[pid] = cpu_ns(pid) if pid else None  # 0 is outside our namespace
         return (after - before) / 1e9 if before and after and after >= before else None
+
+
+def indirect_seconds(direct: float, spent: float | None) -> float:
+    """A server loses as much again in its own code, which no timing of a probe sees.
+
+    A tight loop of calls has few cache lines to lose, hence the bound.
+    """
+    return direct if spent is None else min(direct, _MOST_INDIRECT * spent)
 
 
 def time_ignored_call() -> float:

@@ -10,7 +10,7 @@ from fastpath.probes.duty_cycle import LEAST_SHARE
 from fastpath.probes.overhead import Overhead
 
 BUSY_CORES = 0.1  # a service that uses less has the budget of one that uses this much
-AIM = 0.6  # of the budget. The rest is for attaching, and the cache misses that no timing sees.
+AIM = 0.6  # of the budget. The rest is for attaching, and for the estimate's error.
 MAX_LISTED = 5
 _LEAST_LISTED_CORES = 1e-4  # less rests on a timed run or two
 _MEMORY = 0.75  # of one reading in the next

@@ -10,7 +10,7 @@ from fastpath.monitor.accounting.accounts import Accounting
 from fastpath.monitor.health.overhead import AIM, Budget, Payer
 from fastpath.probes.abi import Kind, Path
 from fastpath.probes.duty_cycle import LEAST_SHARE
-from fastpath.probes.overhead import Overhead
+from fastpath.probes.overhead import Overhead, indirect_seconds
 from fastpath.probes.progress import Advances, Send
 from fastpath.probes.readings import Activity, Reading, Tally, unpack_calls
 from tests.support.programs import MIB
@@ -176,3 +176,10 @@ def test_a_thin_sample_of_a_lasting_regression_needs_no_longer_than_the_hold(cop
     replay.play(60, (new, traffic(fast=0.04)))
     replay.play(17, (new, traffic(fast=0.04 * (1 - copied), bounced=0.04 * copied)))
     assert replay.heard == ["firing"]
+
+
+@pytest.mark.parametrize(
+    ("direct", "spent", "indirect"), [(0.05, 1, 0.05), (0.35, 1, 0.1), (0.05, None, 0.05)]
+)
+def test_a_server_loses_as_much_again_and_a_tight_loop_does_not(direct, spent, indirect):
+    assert indirect_seconds(direct, spent) == indirect
