@@ -15,6 +15,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from fastpath.cli.arguments import quantities
 from fastpath.cli.commands.bench import chart, tables
 from fastpath.cli.errors import CommandError
+from fastpath.cli.unwinding import raise_on
 from fastpath.server.bench.cases import EXPERIMENTS
 from fastpath.server.bench.results import BenchRun
 from fastpath.server.bench.rig import Rig
@@ -52,8 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.chart and (args.chart.is_dir() or not os.access(args.chart.parent, os.W_OK)):
         raise CommandError(f"cannot write {args.chart}", "give --chart a file in a writable folder")
-    for number in signal.SIGTERM, signal.SIGHUP:  # unwind, so that the large file is removed
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    raise_on([signal.SIGINT, signal.SIGTERM, signal.SIGHUP])  # so that the large file is removed
     bench = _measure(args)
     if args.json:
         print(json.dumps(dataclasses.asdict(bench), indent=2))

@@ -21,6 +21,7 @@ from fastpath.cli.arguments.options import add_engine
 from fastpath.cli.commands.demo.stage import MIB, Child, Inbox, Load
 from fastpath.cli.commands.open import login_link
 from fastpath.cli.errors import CommandError
+from fastpath.cli.unwinding import raise_on
 from fastpath.monitor.config.settings import Dashboard
 from fastpath.monitor.control.client import Client
 from fastpath.monitor.errors import NotFoundError
@@ -48,8 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     require_privileges()
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    for number in stops:
-        signal.signal(number, signal.default_int_handler)
+    raise_on(stops, KeyboardInterrupt)
     with contextlib.ExitStack() as stack:
         try:
             demo = _Demo(args, stack)

@@ -18,6 +18,7 @@ from fastpath.base.text import printable
 from fastpath.cli.commands.top import process_table
 from fastpath.cli.commands.top.process_table import COLUMNS, Column
 from fastpath.cli.output import render
+from fastpath.cli.unwinding import raise_on
 from fastpath.monitor.diagnosis.verdicts import FAST_RATIO
 from fastpath.monitor.records import Overview, Process
 
@@ -93,7 +94,7 @@ class Screen:
 @contextlib.contextmanager
 def full_screen(column: Column, reverse: bool) -> Iterator[Screen]:
     """Puts the terminal back as it was, also on SIGTERM."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    raise_on([signal.SIGTERM])
     saved = termios.tcgetattr(sys.stdin)
     try:
         tty.setcbreak(sys.stdin)
