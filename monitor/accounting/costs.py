@@ -11,6 +11,7 @@ from msgspec import structs
 from fastpath.monitor.accounting.charges import method_of
 from fastpath.monitor.accounting.outlets import Outlet, Output
 from fastpath.monitor.accounting.source_table import SourceTable, group_of
+from fastpath.monitor.accounting.sources import Source
 from fastpath.monitor.records import (
     Cost,
     CostKey,
@@ -66,7 +67,7 @@ def combined(spans: Iterable[Spending], since: float = 0.0) -> Spending | None:
 
 
 class CostTable:
-    __slots__ = ("_keys", "_open", "_periods", "_sources")
+    __slots__ = ("_keys", "_open", "_periods", "_sources", "_ticked")
 
     def __init__(self, record: Deployment) -> None:
         stored = record.costs.periods if record.costs else _from_flows(record)
@@ -75,6 +76,7 @@ class CostTable:
         self._keys = {key for period in self._periods for key in period.costs}
         sources = record.costs.sources if record.costs else []
         self._sources = {each.key: SourceTable(each.groups) for each in sources}
+        self._ticked = {each.key for each in sources if not each.by_bytes}
 
     def note_cpu(
         self, seconds: float, ticked: float, tick: float | None, since: float, wall: float
@@ -99,17 +101,22 @@ class CostTable:
             for way, cost in output.costs.items():
                 costs[key := self._admit(CostKey(port, *way))].add(cost)
                 for source, seconds in output.costly.get(way, {}).items():
-                    table = self._sources.setdefault(key, SourceTable())
-                    table.add(group_of(source, 0, seconds, round(seconds / self._tick)))
+                    group = group_of(source, 0, seconds, round(seconds / self._tick))
+                    self._table(key, ticked=True).add(group)
+            for key, source, weight in _copies(port, output):
+                if weight and (known := self._admit(key)) not in self._ticked:
+                    samples = output.sources[source].samples
+                    self._table(known, ticked=False).add(group_of(source, 0, weight, samples))
 
     def since(self, start: float) -> Spending | None:
         return combined(self._periods, start)
 
     def sources(self, key: CostKey) -> list[SourceGroup]:
+        """By their CPU time, or by their bytes until a tick falls on one."""
         return self._sources[key].copies() if key in self._sources else []
 
     def forget_sources(self) -> bool:
-        had, self._sources = bool(self._sources), {}
+        had, self._sources, self._ticked = bool(self._sources), {}, set()
         return had
 
     def stored(self) -> Costs:
@@ -126,7 +133,9 @@ class CostTable:
         ]
         sources = [
             KeyedSources(
-                key, sorted(self.sources(key), key=lambda g: -g.weight)[:MAX_STORED_SOURCES]
+                key,
+                sorted(self.sources(key), key=lambda g: -g.weight)[:MAX_STORED_SOURCES],
+                by_bytes=key not in self._ticked,
             )
             for key in self._sources
         ]
@@ -135,6 +144,13 @@ class CostTable:
     @property
     def _tick(self) -> float:
         return (self._open and self._open.tick_seconds) or 1.0
+
+    def _table(self, key: CostKey, ticked: bool) -> SourceTable:
+        if key not in (self._ticked if ticked else self._sources):
+            self._sources[key] = SourceTable()
+        if ticked:
+            self._ticked.add(key)
+        return self._sources[key]
 
     def _admit(self, key: CostKey) -> CostKey:
         if key not in self._keys:
@@ -160,14 +176,19 @@ def _moved(port: int | None, output: Output) -> Iterable[tuple[CostKey, float, f
         if usage.fast:
             yield CostKey(port, route, "fast"), usage.fast, usage.fast
     weights: dict[CostKey, float] = defaultdict(float)
-    for source, portion in output.sources.items():
-        for copier, weight in portion.copies.items() if source.kind != "memory" else ():
-            weights[CostKey(port, copier.route, method_of(copier))] += weight
+    for key, _, weight in _copies(port, output):
+        weights[key] += weight
     for key, weight in weights.items():
         kept = 1.0
         if key.method == "rebuffered" and (flow := output.usage.get(key.route)):
             kept = flow.rebuffered / max(flow.copied - flow.bounced, 1)
         yield key, weight, weight * kept
+
+
+def _copies(port: int | None, output: Output) -> Iterable[tuple[CostKey, Source, float]]:
+    for source, portion in output.sources.items():
+        for copier, weight in portion.copies.items() if source.kind != "memory" else ():
+            yield CostKey(port, copier.route, method_of(copier)), source, weight
 
 
 def _restored(period: CostPeriod) -> Spending:

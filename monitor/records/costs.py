@@ -53,6 +53,7 @@ class KeyedCost(Struct):
 class KeyedSources(Struct):
     key: CostKey
     groups: list[SourceGroup]  # weighed by CPU seconds
+    by_bytes: bool = False  # instead, while no tick has fallen on them
 
 
 class CostPeriod(Struct, kw_only=True):

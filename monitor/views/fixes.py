@@ -186,23 +186,12 @@ def _diagnose(
 
 
 def _sources(deployment: LiveDeployment, key: CostKey) -> list[SourceShare]:
-    """By their CPU time, or by their bytes where no tick fell on them."""
-    if groups := deployment.costs.sources(key):
-        seconds = sum(group.weight for group in groups)
-        fast = deployment.sources.fast_groups(key.port)
-        # In the same unit, so that a pattern leaves out the folders that go fast.
-        spent = deployment.costs.since(0)
-        whole = max(spent.costs[key].weight if spent else 0, 1)
-        for group in groups:
-            group.weight *= whole / seconds
-        rows = named(groups, fast, whole, key.port)
-    else:
-        is_of_files = (key.route or "file").startswith("file")
-        rows = [
-            row
-            for row in _listing(deployment)
-            if (row.port, row.kind == "file") == (key.port, is_of_files) and row.travels != "fast"
-        ]
+    groups, spent = deployment.costs.sources(key), deployment.costs.since(0)
+    # In the unit of the folders that go fast, so that a pattern leaves those out.
+    whole, total = max(spent.costs[key].weight if spent else 0, 1), sum(g.weight for g in groups)
+    for group in groups:
+        group.weight *= whole / total
+    rows = named(groups, deployment.sources.fast_groups(key.port), whole, key.port)
     return [row for row in rows if row.share >= LEAST_PART][:MAX_SOURCES] or rows[:1]
 
 

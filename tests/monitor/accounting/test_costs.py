@@ -137,6 +137,22 @@ def test_without_a_clock_the_saving_is_unknown_and_bytes_decide(site):
     assert to_do[0].sources[0].name == "/films/**"
 
 
+@pytest.mark.parametrize("tick", [TICK, None])
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_fix_on_which_no_tick_fell_names_only_its_own_sources(site, tick, restarted):
+    site.serve(5, ZIPPED, tally(Path.BOUNCED, 9, "films"), tick=tick)
+    if restarted:
+        stored = msgspec.json.encode(site.service.current.snapshot())
+        site.service.deployments = [LiveDeployment(msgspec.json.decode(stored, type=Deployment), 0)]
+
+    def sources():
+        return {f.method: [(s.name, s.share) for s in f.sources] for f in site.ranked()[0]}
+
+    assert sources() == {"rebuffered": [("/docs/**", 1)], "bounced": [("/films/**", 1)]}
+    site.serve(1, tally(Path.BOUNCED, 9, "songs", sending=10))
+    assert sources()["bounced"] == [("/songs/**", 1)]
+
+
 def test_a_deployment_that_was_stored_without_costs_keeps_its_fix(site):
     site.serve(5, BOUNCED)
     record = msgspec.structs.replace(site.service.current.snapshot(), costs=None)
