@@ -144,6 +144,8 @@ class Judge:
         may_be_compressed = MEMORY in newcomers and self._replaces(FROM_MEMORY)
         least = lost * (c.COMPRESSED_SHARE if may_be_compressed else c.STAND_IN_SHARE)
         excess = sum(newcomers.values()) - (usual + least) * per_reading
+        if may_be_compressed and excess > 0:  # or better compression would hide it
+            excess = max(excess, c.STAND_IN_SHARE * lost * per_reading)
         if all_gone and (kinds <= {"memory", "unknown"} or len(known) == len(newcomers)):
             # What was always there comes in lumps, so it must have kept up ever since.
             excess -= self.sightings.deficit

@@ -334,7 +334,7 @@ def test_the_bytes_that_go_sniffs_are_no_sources_copies(replay):
 
 
 @pytest.mark.parametrize("accepted", [False, True])
-@pytest.mark.parametrize(("rest", "shrinks"), [(0, 10), (2, 6), (8, 3), (8, 1)])
+@pytest.mark.parametrize(("rest", "shrinks"), [(0, 10), (8, 15), (20, 10), (8, 1)])
 def test_a_folder_that_is_mapped_and_compressed_is_named(replay, rest, shrinks, accepted):
     good = site((FAST, 4, HTML), (FAST, rest, ISO))
     bad = site((MAPPED, 4 / shrinks, None), (FAST, rest, ISO))
