@@ -20,6 +20,9 @@ _SUITABLE: dict[Route | None, tuple[str, ...]] = {
     None: ("splice",),  # from a pipe or a device
 }
 
+# Go's flush after a handler has returned can be sampled for all that the handler copied.
+LAST_FLUSH = "net/http.(*response).finishRequest"
+
 
 class Before(Struct, kw_only=True):
     """The healthy run that this one is compared with."""
@@ -78,6 +81,8 @@ class Facts:
         weights: dict[tuple[str, str], int] = {}
         for stack in self.stacks:
             found = any(part in (frame.function or "") for frame in stack.frames for part in parts)
+            if not found and any(frame.function == LAST_FLUSH for frame in stack.frames):
+                continue
             side = stack.side, stack.unit
             weights[side] = weights.get(side, 0) + (stack.weight if found else -stack.weight)
         return any(weight > 0 for weight in weights.values())

@@ -13,7 +13,7 @@ from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple
 
 from fastpath.monitor.diagnosis import compression
-from fastpath.monitor.diagnosis.facts import Facts
+from fastpath.monitor.diagnosis.facts import LAST_FLUSH, Facts
 from fastpath.monitor.diagnosis.runtimes.go_names import (
     is_dependency,
     is_factory_closure,
@@ -47,7 +47,6 @@ Obstacle = Literal[
 
 _PROXY_LOOP = "net/http/httputil.(*ReverseProxy).copyBuffer"
 _RESPONSE = "net/http.(*response).ReadFrom"
-_LAST_FLUSH = "net/http.(*response).finishRequest"
 _LIMITED = "io.(*LimitedReader).Read"
 _TRANSFERS = (".Read", ".ReadAt", ".Write", ".WriteAt")
 # What lies between a copy loop and the kernel even when nothing is wrapped.
@@ -149,8 +148,7 @@ def main_copy(facts: Facts) -> Copy | None:
         for stack in stacks
         if (copy := copy_of(stack)).above
     ]
-    # The flush after a handler has returned can be sampled for all that the handler copied.
-    copies = [(copy, weight) for copy, weight in copies if not copy.under(_LAST_FLUSH)] or copies
+    copies = [(copy, weight) for copy, weight in copies if not copy.under(LAST_FLUSH)] or copies
     if not copies:
         return None
     # A loop written by hand reads on one line and writes on another, so functions compete.

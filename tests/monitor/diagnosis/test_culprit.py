@@ -1,11 +1,13 @@
 """Stacks that the test programs cannot produce: dependencies, odd names and plain noise."""
 
+from types import SimpleNamespace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fastpath.monitor.diagnosis.culprit import copier_of, find_culprit, telling_stacks
-from fastpath.monitor.diagnosis.facts import Before
+from fastpath.monitor.diagnosis.facts import Before, Facts
 from fastpath.monitor.records import Culprit, Frame, Stack
 
 MODULES = "/go/pkg/mod/github.com"
@@ -128,6 +130,14 @@ def test_a_read_from_that_is_not_reached_may_be_lost_or_hidden_by_the_handler():
 def test_the_flush_after_a_handler_does_not_stand_for_its_copy():
     flush = stack(*WRITE, "net/http.(*response).finishRequest", side="write", weight=99)
     assert find_culprit([flush, stack(*HTTP, *COPY, HANDLER, side="write")], "go") == blamed(None)
+
+
+def test_the_flush_after_a_handler_does_not_hide_its_compressor():
+    flush = stack(*WRITE, "net/http.(*response).finishRequest", side="write", weight=99)
+    packed = stack(*HTTP, "compress/gzip.(*Writer).Write", *COPY, HANDLER, side="write")
+    plain = stack(*HTTP, *COPY, HANDLER, side="write", weight=2)
+    assert Facts.shows(SimpleNamespace(stacks=[flush, packed]), "compress/gzip.")
+    assert not Facts.shows(SimpleNamespace(stacks=[flush, packed, plain]), "compress/gzip.")
 
 
 def test_a_small_read_does_not_stand_for_the_bytes_that_were_rebuffered():
