@@ -29,7 +29,9 @@ def _is_range(facts: Facts) -> bool:
 
 
 def _skips_by_reading(facts: Facts) -> bool:
-    return _is_range(facts) and python.is_in(facts, "_next_chunk", "_first_iteration")
+    """Every range reads its first chunk there, so the bytes must show the skipping too."""
+    is_there = _is_range(facts) and python.is_in(facts, "_next_chunk", "_first_iteration")
+    return is_there and facts.shrinks
 
 
 def _is_declined(facts: Facts) -> bool:

@@ -1,7 +1,5 @@
 """Stacks that the test programs cannot produce: dependencies, odd names and plain noise."""
 
-from types import SimpleNamespace
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -136,8 +134,8 @@ def test_the_flush_after_a_handler_does_not_hide_its_compressor():
     flush = stack(*WRITE, "net/http.(*response).finishRequest", side="write", weight=99)
     packed = stack(*HTTP, "compress/gzip.(*Writer).Write", *COPY, HANDLER, side="write")
     plain = stack(*HTTP, *COPY, HANDLER, side="write", weight=2)
-    assert Facts.shows(SimpleNamespace(stacks=[flush, packed]), "compress/gzip.")
-    assert not Facts.shows(SimpleNamespace(stacks=[flush, packed, plain]), "compress/gzip.")
+    assert Facts(runtime="go", stacks=[flush, packed]).shows("compress/gzip.")
+    assert not Facts(runtime="go", stacks=[flush, packed, plain]).shows("compress/gzip.")
 
 
 def test_a_small_read_does_not_stand_for_the_bytes_that_were_rebuffered():
