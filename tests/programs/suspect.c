@@ -60,6 +60,7 @@ static int tcp(const char *port, int listening)
 	struct sockaddr_in at = { AF_INET, htons(atoi(port)), { htonl(INADDR_LOOPBACK) } };
 	int fd = socket(AF_INET, SOCK_STREAM, 0);
 
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int));
 	if (listening ? bind(fd, (void *)&at, sizeof(at)) || listen(fd, 8)
 		      : connect(fd, (void *)&at, sizeof(at)))
 		exit(1);
